@@ -1,0 +1,4 @@
+from fem_relu.cli import main
+
+if __name__ == "__main__":
+    main()

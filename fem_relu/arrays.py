@@ -1,0 +1,11 @@
+"""Names for the array types that pass between layers."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Sparse: TypeAlias = Any
+"""A SciPy sparse array."""
+Matrix: TypeAlias = Any
+"""A two-dimensional NumPy array or a SciPy sparse array."""

@@ -1,0 +1,1 @@
+"""One module for each command. Each imports the numerical layers only when it runs."""

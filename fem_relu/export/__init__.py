@@ -1,0 +1,1 @@
+"""Files for people and other programs: ParaView, pictures, networks and saved solutions."""

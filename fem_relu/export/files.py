@@ -1,0 +1,33 @@
+"""Write files whole or not at all."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fem_relu.errors import InputError
+
+
+def prepare_folder(folder: Path) -> None:
+    """Make the folder, and find out now, before any long work, whether it can be written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"cannot write in the folder {folder}: {error.strerror}") from None
+
+
+@contextmanager
+def written_whole(target: Path) -> Iterator[Path]:
+    """A path of the same name to write to. It, and any file put beside it, then moves into place.
+
+    If the writing fails or is interrupted, what was at `target` stays as it was.
+    """
+    prepare_folder(target.parent)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".writing-") as folder:
+        draft = Path(folder, target.name)
+        yield draft
+        # The main file goes last, so that it never names a companion that is not there yet.
+        for path in sorted(Path(folder).iterdir(), key=lambda path: path == draft):
+            os.replace(path, target.with_name(path.name))

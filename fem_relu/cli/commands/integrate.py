@@ -1,0 +1,39 @@
+"""fem-relu integrate"""
+
+from contextlib import suppress
+
+from fem_relu.cli import sampling
+from fem_relu.cli.options import JsonOption
+from fem_relu.cli.terminal import show, show_json, show_table
+from fem_relu.errors import TooLargeError
+
+
+def command(
+    source: sampling.SourceArgument,
+    box: sampling.BoxOption = None,
+    cells: sampling.CellsOption = None,
+    points: sampling.PointsOption = None,
+    basis: sampling.BasisOption = "relu",
+    degree: sampling.DegreeOption = 1,
+    columns: sampling.ColumnsOption = None,
+    decimal: sampling.DecimalOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Integrate a formula or a file of samples with an activation basis."""
+    from fem_relu.approximation import Samples
+    from fem_relu.approximation.methods import fit
+    from fem_relu.approximation.norms import gauss_integral
+
+    data = sampling.read_source(source, box, cells, points, columns, decimal)
+    integral, error = fit(data, basis, degree).integral(), None
+    samples = data if isinstance(data, Samples) else data.samples
+    if not isinstance(data, Samples):
+        with suppress(TooLargeError):
+            finer = gauss_integral(data.function, list(data.positions.values()), degree)
+            error = abs(integral - finer)
+    if as_json:
+        show_json({"integral": integral, "estimated_error": error, **sampling.outline(samples)})
+        return
+    show(sampling.describe(samples, basis, degree))
+    rows = [["integral", repr(integral)]]
+    show_table(rows if error is None else [*rows, ["estimated error", f"{error:.2e}"]], "  ")

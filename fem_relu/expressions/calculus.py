@@ -108,4 +108,6 @@ def substitute(expression: Expression, replacements: Mapping[Any, Any]) -> Expre
             rebuilt[node] = lift(replacements[node])
         elif isinstance(node, Operation) and any(operand in rebuilt for operand in node.operands):
             rebuilt[node] = call(node.name, *(rebuilt.get(part, part) for part in node.operands))
+        elif isinstance(node, Leaf) and (changed := node.substituted(replacements)) is not node:
+            rebuilt[node] = changed
     return rebuilt.get(expression, expression)

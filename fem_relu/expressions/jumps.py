@@ -10,7 +10,7 @@ from fem_relu.arrays import Array
 from fem_relu.expressions.calculus import derivative
 from fem_relu.expressions.data import Steps
 from fem_relu.expressions.evaluation import Program
-from fem_relu.expressions.tree import Expression, Operation, Points, call, symbol, walk
+from fem_relu.expressions.tree import Expression, Leaf, Operation, Points, call, symbol, walk
 
 Box = Mapping[str, tuple[float, float]]
 
@@ -45,7 +45,7 @@ def find_jumps(expressions: Sequence[Expression], box: Box, kinks: bool = True) 
             continue
         is_kink = node.name in ("abs", "min", "max")
         for switch in _switches(node):
-            if any(isinstance(leaf, Steps) for leaf in walk(switch)) or (is_kink and not kinks):
+            if any(isinstance(leaf, Leaf) for leaf in walk(switch)) or (is_kink and not kinks):
                 continue
             zeros = {name: _aligned_zeros(switch, name, box) for name in switch.names}
             for name, (aligned, _) in zeros.items():
@@ -59,6 +59,24 @@ def find_jumps(expressions: Sequence[Expression], box: Box, kinks: bool = True) 
         found = distinct(jumps.planes[name], gap)
         jumps.planes[name] = found[(found > start + gap) & (found < end - gap)]
     return jumps
+
+
+def cut_at_jumps(expression: Expression, box: Box) -> Expression:
+    """The same function, marked so that quadrature stops at its planes of jumps and kinks."""
+    planes = find_jumps([expression], box).planes
+    edges = {name: np.union1d(box[name], own) for name, own in planes.items() if len(own)}
+    if not edges:
+        return expression
+    return expression * Steps(np.broadcast_to(1.0, [len(own) - 1 for own in edges.values()]), edges)
+
+
+def may_jump(*expressions: Expression) -> bool:
+    """Whether any node is one that can be discontinuous."""
+    return any(
+        isinstance(node, Steps)
+        or (isinstance(node, Operation) and node.name in ("<", "<=", "==", "sign", "floor"))
+        for node in walk(*expressions)
+    )
 
 
 def distinct(positions: Array, gap: float) -> Array:

@@ -7,14 +7,27 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, NoReturn
 
+import numpy as np
+
 from fem_relu.errors import InputError, suggestion
 from fem_relu.expressions.calculus import derivative
 from fem_relu.expressions.functions import UNARY
-from fem_relu.expressions.tree import Expression, Symbol, call, constant, lift, symbol, where
+from fem_relu.expressions.series import INDEX, series
+from fem_relu.expressions.tree import (
+    Constant,
+    Expression,
+    Symbol,
+    call,
+    constant,
+    lift,
+    symbol,
+    where,
+)
 
 MAX_LENGTH = 50_000
 MAX_NESTING = 60
 MAX_DERIVATIVES = 4
+MAX_TERMS = 10_000
 
 Differentiate = Callable[[Expression, str], Expression]
 
@@ -232,10 +245,11 @@ class _Parser:
             if math.isinf(value := float(token.text)):
                 self.fail("the number is too large", token)
             return constant(value)
-        is_function = token.text in _CALLS or token.text == "diff"
+        is_function = token.text in _CALLS or token.text in ("diff", "sum")
         if self.next.text == "(" and (is_function or not self.is_value(token.text)):
             self.position += 1
-            return self.derivative(token) if token.text == "diff" else self.function(token)
+            special = {"diff": self.derivative, "sum": self.series}
+            return special.get(token.text, self.function)(token)
         if self.is_value(token.text):
             return lift(self.names.get(token.text, _CONSTANTS.get(token.text)))
         if is_function:
@@ -268,6 +282,27 @@ class _Parser:
         if len(operands) != (count or max(2, len(operands))):
             self.fail(f"{name} takes {count or '2 or more'} arguments, not {len(operands)}", token)
         return build(*operands)
+
+    def series(self, token: _Token) -> Expression:
+        """sum(n, first, last, term) or sum(n, first, last, step, term)."""
+        index, outer = self.next, self.names
+        if index.kind != "name" or index.text in outer or INDEX in outer.values():
+            self.fail("write sum(n, first, last, term), with a new name n and no sum inside", index)
+        self.position += 1
+        self.names, operands = {**outer, index.text: INDEX}, []
+        while self.take(","):
+            operands.append(self.nested(self.disjunction))
+        self.names = outer
+        self.close(")", "')'")
+        limits = [part.value for part in operands[:-1] if isinstance(part, Constant)]
+        if len(operands) not in (3, 4) or len(limits) != len(operands) - 1:
+            self.fail("write sum(n, first, last, term) or sum(n, first, last, step, term)", token)
+        first, last, step = (*limits, 1)[:3]
+        if not (step > 0 and 0 <= (last - first) / step < MAX_TERMS):
+            self.fail(f"a sum runs upward over 1 to {MAX_TERMS} terms", token)
+        if any(name.startswith("@") for name in operands[-1].names - INDEX.names):
+            self.fail("a sum cannot hold the solution", token)
+        return series(operands[-1], first + step * np.arange((last - first) // step + 1))
 
     def derivative(self, token: _Token) -> Expression:
         """diff(f, x), diff(f, x, y) or diff(f, x, 2)."""

@@ -125,6 +125,10 @@ class Leaf(Expression):
     def derivative(self, name: str) -> Expression:
         raise NotImplementedError
 
+    def substituted(self, replacements: Mapping[Any, Any]) -> Expression:
+        """The leaf after a substitution, which matters only if it hides an expression."""
+        return self
+
     def cuts(self, name: str) -> Array:
         """Positions along an axis where the data are not smooth, so that quadrature stops there."""
         return np.empty(0)

@@ -1,0 +1,118 @@
+"""A function on a mesh, in physical coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fem_relu.arrays import Array
+from fem_relu.assembly.extremes import maximum
+from fem_relu.assembly.forms import Measure, dx
+from fem_relu.assembly.loads import integrate
+from fem_relu.assembly.mesh import Mesh
+from fem_relu.basis import Spline
+from fem_relu.errors import InputError, describe_point
+from fem_relu.expressions import ZERO, Algebra, Expression, Points, evaluate
+from fem_relu.expressions.jumps import cut_at_jumps
+
+NORMS = ("l2", "h1", "max")
+
+
+class Field(Algebra):
+    """A solution, or any expression in solutions. It can be a coefficient of another form."""
+
+    def __init__(self, mesh: Mesh, expression: Any, name: str = "u") -> None:
+        self.mesh, self.name = mesh, name
+        self.expression = mesh.domain.formula(expression)
+
+    def __repr__(self) -> str:
+        return f"Field {self.name}({', '.join(self.mesh.domain.physical)}) on {self.mesh.space}"
+
+    def as_expression(self) -> Expression:
+        return self.expression
+
+    def __call__(self, *coordinates: ArrayLike, outside: float | None = None) -> Array:
+        """The values at physical points, given as arrays that broadcast.
+
+        A point that is not in the domain is an error, unless `outside` gives a value for it.
+        """
+        points, inside = self.mesh.locate(coordinates)
+        if inside.all():
+            return self.in_box(points)[()]
+        if outside is None:
+            given = Points(dict(zip(self.mesh.domain.physical, coordinates, strict=True)))
+            first = int(np.broadcast_to(inside, given.shape).argmin())
+            raise InputError(f"the point {describe_point(given.at(first))} is outside the domain")
+        return np.where(inside, self.in_box(points), outside)[()]
+
+    def in_box(self, points: Points) -> Array:
+        """The values at points given in the box's coordinates."""
+        return evaluate(self.expression, points)
+
+    def derivative(self, name: str, order: int = 1) -> Field:
+        """A derivative along a physical coordinate."""
+        domain, expression = self.mesh.domain, self.expression
+        if name not in domain.variables:
+            raise InputError(f"{name!r} is not one of the coordinates {', '.join(domain.physical)}")
+        for _ in range(order):
+            expression = domain.diff(expression, name)
+        return Field(self.mesh, expression, f"{self.name}_{name * order}")
+
+    def gradient(self) -> list[Field]:
+        return [self.derivative(name) for name in self.mesh.domain.physical]
+
+    def integral(self, measure: Measure = dx) -> float:
+        domain = self.mesh.domain
+        integrand = cut_at_jumps(self.expression, domain.bounds)
+        condition = cut_at_jumps(domain.formula(measure.where), domain.bounds)
+        return integrate(self.mesh, [integrand], measure(where=condition))[0]
+
+    def max(self) -> float:
+        return maximum(self.mesh, self.expression)
+
+    def min(self) -> float:
+        return 0.0 - maximum(self.mesh, self.expression, sign=-1)
+
+    def error(self, exact: Any, norm: str = "l2") -> float:
+        """The distance to `exact`: "l2", "h1" (of the gradient alone) or "max"."""
+        difference = self.expression - self.mesh.domain.formula(exact)
+        return norms(self.mesh, [difference], [norm])[norm]
+
+    @property
+    def spline(self) -> Spline:
+        """The spline on the box that a solved field is."""
+        if not isinstance(self.expression, Spline):
+            raise InputError(f"{self.name} is derived from a spline, but is not one itself")
+        return self.expression
+
+    def relu_weights(self) -> Array:
+        return self.spline.relu_weights()
+
+
+class VectorField(tuple[Field, ...]):
+    """Several fields on one mesh. Calling it stacks their values along a new first axis."""
+
+    def __call__(self, *coordinates: ArrayLike, outside: float | None = None) -> Array:
+        return np.stack([part(*coordinates, outside=outside) for part in self])
+
+
+def norms(
+    mesh: Mesh, components: Sequence[Expression], kinds: Sequence[str] = NORMS
+) -> dict[str, float]:
+    """Norms of a scalar or a vector, as true integrals. "h1" is the L2 norm of the gradient."""
+    if unknown := set(kinds) - set(NORMS):
+        raise InputError(f"unknown norm {unknown.pop()!r}; choose from {', '.join(NORMS)}")
+    domain = mesh.domain
+    squares = {"l2": sum((part**2 for part in components), ZERO)}
+    if "h1" in kinds:
+        slopes = [domain.diff(part, name) for part in components for name in domain.physical]
+        squares["h1"] = sum((slope**2 for slope in slopes), ZERO)
+    wanted = [kind for kind in kinds if kind in squares]
+    integrals = integrate(mesh, [squares[kind] for kind in wanted])
+    found = {kind: value**0.5 for kind, value in zip(wanted, integrals, strict=True)}
+    if "max" in kinds:
+        found["max"] = maximum(mesh, squares["l2"], digits=2) ** 0.5
+    return found

@@ -1,0 +1,161 @@
+"""Values held on the boundary, imposed by interpolation at the Greville points of each face."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from fem_relu.arrays import Array
+from fem_relu.assembly.forms import TRIAL, Argument
+from fem_relu.assembly.mesh import Face, Mesh, nudged
+from fem_relu.basis.tensor import solve_along
+from fem_relu.errors import InputError, NotFiniteError
+from fem_relu.expressions import ONE, Expression, Points, evaluate, substitute, symbol
+from fem_relu.expressions.jumps import may_jump
+
+
+@dataclass(frozen=True, eq=False)
+class Fixed:
+    """unknown = value, on some sides and `where` a condition holds.
+
+    With `clamped`, the next layer of functions takes the same coefficients, so that the
+    derivative across the side is zero.
+    """
+
+    unknown: Any
+    value: Any = 0
+    on: str | Sequence[str] = "all"
+    where: Any = 1
+    clamped: bool = False
+
+    def components(self) -> Iterator[tuple[int, Any]]:
+        """Each component that is held, with its value."""
+        parts = np.ravel(self.unknown)
+        is_vector = np.ndim(self.unknown) and np.ndim(self.value) == 1
+        values = list(self.value) if is_vector else [self.value] * len(parts)
+        if len(values) != len(parts):
+            raise InputError(f"Fixed: {len(parts)} components cannot take {len(values)} values")
+        for part, value in zip(parts, values, strict=True):
+            if not isinstance(part, Argument) or part.role != TRIAL or any(part.slot.orders):
+                raise InputError("Fixed takes the trial function, or components of it")
+            yield part.slot.component, value
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """The coefficients of one component that one condition holds on one face."""
+
+    face: Face
+    component: int
+    where: Expression
+    value: Expression
+    index: tuple[Array, ...]
+    """An open grid of indices: the layers of functions on the face's planes."""
+    held: Array
+    """Which of those the condition holds."""
+
+
+def find_traces(mesh: Mesh, conditions: Sequence[Fixed]) -> list[Trace]:
+    traces = []
+    for condition in conditions:
+        where = mesh.domain.formula(condition.where)
+        if "t" in where.names - set(mesh.space.names) or TRIAL in where.names:
+            raise InputError("where: the part that is held cannot depend on t or on u")
+        faces = mesh.faces(condition.on)
+        masks = [_held(mesh, face, where) for face in faces]
+        if not any(mask.any() for mask in masks):
+            # A condition that holds on no area may still name a corner or an edge.
+            masks = [evaluate(f.indicator & where, _greville(mesh, f)) != 0 for f in faces]
+        for (component, value), (face, held) in product(
+            condition.components(), zip(faces, masks, strict=True)
+        ):
+            value = mesh.domain.formula(value)
+            if TRIAL in value.names:
+                raise InputError("value: a held value cannot depend on u; use a flux")
+            for depth in range((1 + condition.clamped) * held.any()):
+                traces.append(Trace(face, component, where, value, _layer(mesh, face, depth), held))
+    return traces
+
+
+def held_mask(mesh: Mesh, traces: Sequence[Trace], components: int) -> Array:
+    """How many traces hold each coefficient."""
+    counts = np.zeros((components, *mesh.space.shape), np.uint8)
+    for trace in traces:
+        counts[trace.component][trace.index] += trace.held
+    return counts
+
+
+def held_values(mesh: Mesh, traces: Sequence[Trace], counts: Array, time: float | None) -> Array:
+    """The held coefficients, and zero elsewhere. Where traces meet, they take their mean."""
+    values = np.zeros(counts.shape)
+    for trace in traces:
+        value = trace.value if time is None else substitute(trace.value, {symbol("t"): time})
+        share = trace.held / counts[trace.component][trace.index].clip(1)
+        values[trace.component][trace.index] += share * _interpolated(mesh, trace, value)
+    return values
+
+
+def _layer(mesh: Mesh, face: Face, depth: int) -> tuple[Array, ...]:
+    axis, side = mesh.space.axes[face.index], face.region.side
+    planes = np.array(face.region.planes[face.index])
+    if not np.isin(planes, axis.knots).all():
+        raise InputError("grid.cells: a value on cut faces needs a grid that follows the voxels")
+    # At an end or a break, the outermost function of the cell behind is the only one alive.
+    outermost = axis.first[axis.locate(planes, side)[0]] + (axis.degree if side > 0 else 0)
+    lines = [np.arange(size) for size in mesh.space.shape]
+    lines[face.index] = (outermost - side * depth) % axis.size
+    return np.ix_(*lines)
+
+
+def _greville(mesh: Mesh, face: Face, signs: Sequence[int] | None = None) -> Points:
+    """The face's Greville points, moved a hair along it in the directions `signs`."""
+    positions = [
+        axis.greville if signs is None else nudged(axis, axis.greville, signs[index])
+        for index, axis in enumerate(mesh.space)
+    ]
+    positions[face.index] = np.array(face.region.planes[face.index])
+    return mesh.grid(positions, {mesh.space.names[face.index]: face.region.side})
+
+
+def _around(mesh: Mesh, face: Face) -> Iterator[Points]:
+    """The Greville points, approached from each quadrant of the face."""
+    choices = [(0,) if index == face.index else (-1, 1) for index in range(mesh.space.dimension)]
+    return (_greville(mesh, face, signs) for signs in product(*choices))
+
+
+def _held(mesh: Mesh, face: Face, where: Expression) -> Array:
+    """The functions whose Greville points lie in the closure of the part that is held."""
+    condition = face.indicator & where
+    if condition is ONE:
+        return np.ones(_greville(mesh, face).shape, bool)
+    return np.any([evaluate(condition, points) != 0 for points in _around(mesh, face)], axis=0)
+
+
+def _interpolated(mesh: Mesh, trace: Trace, value: Expression) -> Array:
+    points = _greville(mesh, trace.face)
+    values = evaluate(value, points)
+    if value.names and (may_jump(value) or np.isnan(values).any()):
+        # At a jump, or at a removable gap such as x log x, take the mean of the one-sided limits.
+        total, count = np.zeros((2, *values.shape))
+        for near in _around(mesh, trace.face):
+            counted = evaluate(trace.face.indicator & trace.where, near) != 0
+            total, count = total + np.where(counted, evaluate(value, near), 0), count + counted
+        limits = np.where(count > 0, total / count.clip(1), values)
+        scale = np.abs(limits[np.isfinite(limits)]).max(initial=0)
+        values = np.where(
+            (np.abs(limits - values) <= 1e-8 * scale) | np.isinf(values), values, limits
+        )
+    finite = np.isfinite(values)
+    if (bad := trace.held & ~finite).any():
+        raise NotFiniteError(points.at(int(bad.argmax())))
+    if not value.names:
+        return values
+    if not finite.all():
+        # Breaks keep what lies outside the held part from reaching into it.
+        values = np.where(finite, values, values[trace.held].mean())
+    for index, axis in enumerate(mesh.space):
+        if index != trace.face.index:
+            values = solve_along(axis.interpolate, values, index)
+    return values

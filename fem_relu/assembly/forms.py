@@ -1,0 +1,170 @@
+"""Weak forms: expressions in test and trial functions, times measures."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fem_relu.arrays import Array
+from fem_relu.assembly.domain import Domain
+from fem_relu.assembly.mesh import Mesh
+from fem_relu.assembly.quadrature import Region
+from fem_relu.errors import InputError
+from fem_relu.expressions import (
+    ONE,
+    ZERO,
+    Expression,
+    Leaf,
+    Points,
+    lift,
+    substitute,
+    symbol,
+    where,
+)
+from fem_relu.expressions.tree import unique
+
+# No formula can spell these, so they mark the expressions that hold a test or a trial function.
+TEST, TRIAL = "@test", "@trial"
+
+
+class Slot(NamedTuple):
+    """One component's derivative, by its order along each axis of the box."""
+
+    component: int
+    orders: tuple[int, ...]
+
+
+class Argument(Leaf):
+    """A derivative of a test or trial function; `rate` counts derivatives in time."""
+
+    def __init__(self, domain: Domain, role: str, slot: Slot, rate: int) -> None:
+        self.domain, self.role, self.slot, self.rate = domain, role, slot, rate
+        self.names = frozenset([*domain.names, role])
+
+    def __repr__(self) -> str:
+        along = "".join(n * k for n, k in zip(self.domain.names, self.slot.orders, strict=True))
+        name = f"{'v' if self.role == TEST else 'u'}{self.slot.component}"
+        return f"{name}_{along}{'t' * self.rate}".rstrip("_")
+
+    def derivative(self, name: str) -> Argument:
+        steps = zip(self.slot.orders, self.domain.names, strict=True)
+        slot = self.slot._replace(orders=tuple(order + (axis == name) for order, axis in steps))
+        return unique(Argument, self.domain, self.role, slot, self.rate)
+
+    def in_time(self, order: int = 1) -> Argument:
+        return unique(Argument, self.domain, self.role, self.slot, self.rate + order)
+
+    def values(self, points: Points) -> Array:
+        raise InputError("a test or trial function has no values; use a solved field")
+
+
+def unknowns(domain: Domain, components: int | None = None) -> tuple[Any, Any]:
+    """The trial function u and the test function v: scalars, or vectors of `components`."""
+
+    def function(role: str) -> Any:
+        slots = [Slot(index, (0,) * domain.dimension) for index in range(components or 1)]
+        parts = [unique(Argument, domain, role, slot, 0) for slot in slots]
+        return parts[0] if components is None else np.array(parts, dtype=object)
+
+    return function(TRIAL), function(TEST)
+
+
+def normal(domain: Domain) -> Array:
+    """The outward unit normal, for use under `ds`."""
+    return np.array([symbol(f"@normal {name}") for name in domain.physical], dtype=object)
+
+
+@dataclass(frozen=True, eq=False)
+class Measure:
+    """What an integrand is integrated over: `dx`, `ds("xmax")`, `dx(where=...)` or `point(...)`."""
+
+    on: str | Sequence[str] | None = None
+    where: Any = 1
+    at: Sequence[float] | None = None
+
+    # NumPy's numbers must hand a product with a measure over to `__rmul__`.
+    __array_ufunc__ = None
+
+    def __call__(self, on: str | Sequence[str] | None = None, where: Any = 1) -> Measure:
+        if on is not None and self.on is None:
+            raise InputError("dx has no sides; integrate over them with ds")
+        return replace(self, on=self.on if on is None else on, where=where)
+
+    def __rmul__(self, integrand: Any) -> Form:
+        if np.ndim(integrand):
+            raise InputError("an integrand must be a scalar; contract vectors with dot")
+        return Form(((lift(integrand), self),))
+
+    def pieces(self, mesh: Mesh, integrand: Expression) -> list[tuple[Region, Expression]]:
+        """The integral as plain ones over regions of the box, with Jacobians and indicators."""
+        domain = mesh.domain
+        if self.at is not None:
+            points, inside = mesh.locate(self.at)
+            if not inside:
+                raise InputError(f"the point {list(self.at)} is outside the domain")
+            return [(Region(tuple((float(x),) for x in points.values())), integrand)]
+        condition = domain.formula(self.where)
+        if self.on is None:
+            return [(mesh.volume, _only(mesh.inside & condition, integrand * domain.volume))]
+        pieces = []
+        for face in mesh.faces(self.on):
+            area, direction = domain.surface(face.index, face.region.side)
+            on_face = substitute(integrand, dict(zip(normal(domain), direction, strict=True)))
+            pieces.append((face.region, _only(face.indicator & condition, on_face * area)))
+        return pieces
+
+
+def _only(condition: Expression, integrand: Expression) -> Expression:
+    return integrand if condition is ONE else where(condition, integrand, ZERO)
+
+
+dx = Measure()
+ds = Measure(on="all")
+
+
+def point(*coordinates: float) -> Measure:
+    """The measure that takes the value at one physical point."""
+    return Measure(at=coordinates)
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """A sum of integrals. As an equation it is F(u; v) = 0 for every v; `a == b` means a - b."""
+
+    integrals: tuple[tuple[Expression, Measure], ...] = ()
+
+    __array_ufunc__ = None
+
+    def __add__(self, other: Form | int) -> Form:
+        if isinstance(other, Form):
+            return Form(self.integrals + other.integrals)
+        if isinstance(other, int) and other == 0:
+            return self
+        raise InputError("only integrals can be added to a form; multiply by dx or ds first")
+
+    __radd__ = __add__
+
+    def __mul__(self, factor: Any) -> Form:
+        return Form(tuple((factor * integrand, measure) for integrand, measure in self.integrals))
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Form:
+        return self * -1
+
+    def __sub__(self, other: Form | int) -> Form:
+        return self + -other
+
+    def __eq__(self, other: Form | int) -> Form:  # type: ignore[override]
+        return self - other
+
+    def by_region(self, mesh: Mesh) -> dict[Region, Expression]:
+        """One integrand for each region of the box."""
+        integrands: dict[Region, Expression] = {}
+        for integrand, measure in self.integrals:
+            for region, piece in measure.pieces(mesh, integrand):
+                integrands[region] = integrands.get(region, ZERO) + piece
+        return {region: piece for region, piece in integrands.items() if piece is not ZERO}

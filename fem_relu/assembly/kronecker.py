@@ -1,0 +1,55 @@
+"""Operators that are sums of Kronecker products, and never stored as more than their factors."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from fem_relu.arrays import Array, Matrix, Sparse
+from fem_relu.assembly.factors import Factored
+from fem_relu.assembly.quadrature import TILE_POINTS
+from fem_relu.basis import apply
+from fem_relu.basis.tensor import compact, kronecker, outer
+from fem_relu.parallel import for_each, split
+
+
+class KroneckerSum:
+    """sum_t A_t1 x ... x A_td, with one sparse matrix for each product and axis."""
+
+    def __init__(self, factored: Sequence[Factored]) -> None:
+        self.products: list[list[Sparse]] = []
+        for product in factored:
+            values = [product.scale * product.values[0], *product.values[1:]]
+            lines = zip(product.rules, values, product.term.orders, strict=True)
+            self.products.append([rule.matrix(own, *orders) for rule, own, orders in lines])
+        self.shape = tuple(matrix.shape[0] for matrix in self.products[0])
+
+    @cached_property
+    def _slabs(self) -> list[tuple[slice, list[list[Matrix]]]]:
+        """Runs of the first axis whose work stays in cache, each with the factors for its rows."""
+        others = [[compact(matrix) for matrix in product[1:]] for product in self.products]
+        runs = split(self.shape[0], prod(self.shape) // (TILE_POINTS // 2))
+        return [
+            (rows, [[own[0][rows], *rest] for own, rest in zip(self.products, others, strict=True)])
+            for rows in runs
+        ]
+
+    def add_product(self, vector: Array, total: Array) -> None:
+        def work(slab: tuple[slice, list[list[Matrix]]]) -> None:
+            rows, products = slab
+            for matrices in products:
+                total[rows] += apply(matrices, vector)
+
+        for_each(work, self._slabs)
+
+    def diagonal(self) -> Array:
+        first = np.stack([product[0].diagonal() for product in self.products], axis=1)
+        others = [
+            outer([np.ones(1), *(matrix.diagonal() for matrix in product[1:])]).ravel()
+            for product in self.products
+        ]
+        return np.einsum("it,tj->ij", first, np.stack(others)).reshape(self.shape)
+
+    def to_sparse(self) -> Sparse:
+        return sum(map(kronecker, self.products[1:]), kronecker(self.products[0]))

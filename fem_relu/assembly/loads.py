@@ -1,0 +1,88 @@
+"""Loads and plain integrals."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from fem_relu.arrays import Array
+from fem_relu.assembly.factors import factorise
+from fem_relu.assembly.forms import Measure, dx
+from fem_relu.assembly.mesh import Mesh
+from fem_relu.assembly.quadrature import Quadrature, Region
+from fem_relu.assembly.terms import Term, by_region
+from fem_relu.basis import Space, apply
+from fem_relu.basis.tensor import outer
+from fem_relu.expressions import Expression, Program
+from fem_relu.parallel import in_parallel
+
+Outcome = TypeVar("Outcome")
+
+
+def over_tiles(
+    space: Space,
+    region: Region,
+    coefficients: Sequence[Expression],
+    work: Callable[[Quadrature, list[Array]], Outcome],
+    extra: int = 0,
+    grouped: bool = True,
+) -> Iterator[tuple[Quadrature, Outcome]]:
+    """Call `work` with each tile and the coefficients' values on it, on all cores."""
+    tiles = Quadrature.for_coefficients(space, region, coefficients, extra, grouped).tiles()
+    program = Program(coefficients)
+    return in_parallel(lambda tile: (tile, work(tile, program.finite(tile.points))), tiles)
+
+
+def assemble_load(
+    space: Space, terms: Sequence[Term], components: int = 1, extra: int = 0
+) -> Array:
+    """b[c, i] = sum of the integrals of coefficient * D^test B_i, with `extra` Gauss points."""
+    load = np.zeros((components, *space.shape))
+    factored, rest = factorise(space, terms, extra)
+    for product in factored:
+        component, orders = product.term.test
+        lines = zip(product.rules, product.values, orders, strict=True)
+        vectors = [rule.load(values, order) for rule, values, order in lines]
+        # A face touches only a few layers of functions.
+        spans = [np.flatnonzero(vector) for vector in vectors]
+        if all(span.size for span in spans):
+            window = [slice(span[0], span[-1] + 1) for span in spans]
+            first, *others = (vector[own] for vector, own in zip(vectors, window, strict=True))
+            load[component][tuple(window)] += outer([product.scale * first, *others])
+    if not rest:
+        return load
+    unfolded = np.zeros((components, *space.unfolded_shape)) if space.periodic else load
+    for region, group in by_region(rest).items():
+
+        def contract(
+            tile: Quadrature, values: list[Array], group: list[Term] = group
+        ) -> list[Array]:
+            return [
+                apply(
+                    [r.moments(k) for r, k in zip(tile.rules, term.test.orders, strict=True)], own
+                )
+                for term, own in zip(group, values, strict=True)
+            ]
+
+        coefficients = [term.coefficient for term in group]
+        for tile, blocks in over_tiles(space, region, coefficients, contract, extra):
+            for term, block in zip(group, blocks, strict=True):
+                unfolded[term.test.component][tile.window] += block
+    return load + np.stack([space.fold(part) for part in unfolded]) if space.periodic else load
+
+
+def integrate(
+    mesh: Mesh, integrands: Sequence[Expression], measure: Measure = dx, extra: int = 1
+) -> list[float]:
+    """Several integrals in one pass. One `extra` point makes the square of degree k + 1 exact."""
+
+    def total(tile: Quadrature, values: list[Array]) -> list[float]:
+        weights = [rule.sample_weights[None] for rule in tile.rules]
+        return [apply(weights, own).item() for own in values]
+
+    totals = np.zeros(len(integrands))
+    for pieces in zip(*(measure.pieces(mesh, integrand) for integrand in integrands), strict=True):
+        coefficients = [coefficient for _, coefficient in pieces]
+        for _, sums in over_tiles(mesh.space, pieces[0][0], coefficients, total, extra):
+            totals += sums
+    return totals.tolist()

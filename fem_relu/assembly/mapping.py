@@ -1,0 +1,196 @@
+"""The map from the box to physical space: its exact Jacobian, and its inverse."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from fem_relu.arrays import Array
+from fem_relu.basis.tensor import open_grid
+from fem_relu.errors import InputError, NotFiniteError, describe_point
+from fem_relu.expressions import (
+    ONE,
+    ZERO,
+    Constant,
+    Expression,
+    Operation,
+    Points,
+    Program,
+    derivative,
+    evaluate,
+    substitute,
+    symbol,
+    walk,
+)
+from fem_relu.expressions.jumps import Box
+
+SURVEY_POINTS = 2**14
+NEWTON_STEPS = 40
+STARTS = 6
+
+
+class Map:
+    """x(s), given by formulas. An axis that no formula names is a physical coordinate as it is."""
+
+    def __init__(self, formulas: Mapping[str, Expression], box: Box, periodic: Sequence[str]):
+        self.box, self.periodic = box, periodic
+        self.physical = _complete(formulas, box)
+        self.is_identity = list(self.physical.items()) == [(name, symbol(name)) for name in box]
+        self.jacobian = np.array(
+            [[derivative(x, symbol(name)) for name in box] for x in self.physical.values()]
+        )
+        self._geometric: set[Expression] = set()
+        if not self.is_identity:
+            self._geometric.update(walk(*self.jacobian.flat))
+        indices = range(len(box))
+        cofactors = np.array([[_cofactor(self.jacobian, i, a) for i in indices] for a in indices])
+        signed = self.simplified(cofactors[0] @ self.jacobian[:, 0])
+        orientation = 1 if self.is_identity else self._orientation(signed)
+        self.determinant = orientation * signed
+        self.cofactors = orientation * cofactors
+        """|det J| J^-1: row a is the area vector of the faces across axis a."""
+        self.inverse = self.cofactors / self.determinant
+        if not self.is_identity:
+            self._geometric.update(walk(*self.inverse.flat))
+
+    def survey(self, ends: bool = False) -> Points:
+        """A grid of points over the box: with its `ends`, or else from just inside them."""
+        shares = np.linspace(0, 1, max(3, round(SURVEY_POINTS ** (1 / len(self.box)))))
+        shares = shares if ends else shares.clip(1e-4, 1 - 1e-4)
+        grid = open_grid([start + (end - start) * shares for start, end in self.box.values()])
+        return Points(dict(zip(self.box, grid, strict=True)))
+
+    def _orientation(self, determinant: Expression) -> int:
+        points = self.survey()
+        try:
+            values = Program([determinant, *self.physical.values()]).finite(points)[0]
+        except NotFiniteError as error:
+            raise InputError(f"domain.map: not finite at {describe_point(error.point)}") from None
+        orientation = 1 if values.max() > -values.min() else -1
+        values = orientation * np.broadcast_to(values, points.shape)
+        if values.max() == 0:
+            raise InputError("domain.map: the Jacobian is zero, so the domain has no volume")
+        if values.min() < -1e-13 * values.max():
+            place = describe_point(points.at(int(values.argmin())))
+            raise InputError(f"domain.map: the map folds over; its Jacobian changes sign ({place})")
+        return orientation
+
+    @cached_property
+    def _probes(self) -> Points:
+        random = np.random.default_rng(0)
+        return Points({name: random.uniform(*ends, 4096) for name, ends in self.box.items()})
+
+    def simplified(self, expression: Expression) -> Expression:
+        """Drop from sums of metric terms the axes that cancel, as in r cos(a)^2 + r sin(a)^2.
+
+        That is what lets a polar map separate. Only nodes made from the Jacobian are tested, by
+        sampling; a coefficient, which may have a feature too narrow to be sampled, never is.
+        """
+        if self.is_identity:
+            return expression
+        replacements: dict[Expression, Expression] = {}
+        for node in walk(expression):
+            if isinstance(node, Operation) and all(
+                isinstance(part, Constant) or part in self._geometric for part in node.operands
+            ):
+                self._geometric.add(node)
+                if node.name in "+-" and all(part.names for part in node.operands):
+                    simpler = self._without_idle_axes(node)
+                    self._geometric.update(walk(simpler))
+                    if simpler is not node:
+                        replacements[node] = simpler
+        return substitute(expression, replacements)
+
+    def _without_idle_axes(self, node: Expression) -> Expression:
+        values, left, right = Program([node, *node.operands])(self._probes)
+        noise = 1e-13 * (np.abs(left) + np.abs(right))
+        if (np.abs(values) <= noise).all():
+            return ZERO
+        for name in sorted(node.names):
+            frozen = substitute(node, {symbol(name): self._probes[name][0]})
+            if (np.abs(evaluate(frozen, self._probes) - values) <= noise).all():
+                node = frozen
+        return node
+
+    def to_box(self, coordinates: Sequence[Array]) -> tuple[list[Array], Array]:
+        """The box's coordinates of physical points, and whether each point is in the domain.
+
+        Newton's method runs from the nearest survey points in turn, since the very nearest may
+        lie across a slit.
+        """
+        targets = np.stack(np.broadcast_arrays(*coordinates), axis=-1)
+        shape, targets = targets.shape[:-1], targets.reshape(-1, len(self.box))
+        tree, starts, reach = self._survey_tree
+        found, inside = np.tile(starts[0], (len(targets), 1)), np.zeros(len(targets), bool)
+        for rank in range(STARTS):
+            if not (open_ := np.flatnonzero(~inside & np.isfinite(targets).all(axis=1))).size:
+                break
+            nearest = tree.query(targets[open_], [min(2**rank, len(starts))], workers=-1)[1][:, 0]
+            found[open_], distance = self._newton(starts[nearest], targets[open_], reach)
+            inside[open_] = distance <= 1e-9 * reach
+        return [column.reshape(shape) for column in found.T], inside.reshape(shape)
+
+    @cached_property
+    def _survey_tree(self) -> tuple:
+        from scipy.spatial import KDTree
+
+        points = self.survey()
+        starts, images = (
+            np.stack([evaluate(x, points).ravel() for x in coordinates], axis=1)
+            for coordinates in (map(symbol, self.box), self.physical.values())
+        )
+        return KDTree(images), starts, float(np.ptp(images, axis=0).max())
+
+    def _newton(self, places: Array, targets: Array, reach: float) -> tuple[Array, Array]:
+        """Newton's method, kept within the box. Returns the places and their distances left."""
+        program, size = Program([*self.physical.values(), *self.inverse.flat]), len(self.box)
+        low, high = np.array(list(self.box.values())).T
+        wraps, lengths = np.isin(list(self.box), self.periodic), high - low
+        distances, active = np.full(len(places), np.inf), np.arange(len(places))
+        for _ in range(NEWTON_STEPS):
+            columns = program(Points(dict(zip(self.box, places[active].T, strict=True))))
+            values = np.stack(np.broadcast_arrays(*columns), axis=1)
+            misses = targets[active] - values[:, :size]
+            distances[active] = np.abs(misses).max(axis=1)
+            inverses = np.nan_to_num(values[:, size:], posinf=0, neginf=0).reshape(-1, size, size)
+            steps = np.einsum("pai,pi->pa", inverses, misses).clip(-lengths / 4, lengths / 4)
+            moved = places[active] + steps
+            moved = np.where(wraps, low + (moved - low) % lengths, moved.clip(low, high))
+            going = (distances[active] > 1e-15 * reach) & (
+                np.abs(moved - places[active]) > 1e-15 * lengths
+            ).any(axis=1)
+            active = active[going]
+            places[active] = moved[going]
+            if not active.size:
+                break
+        return places, distances
+
+
+def _complete(formulas: Mapping[str, Expression], box: Box) -> dict[str, Expression]:
+    used = frozenset().union(*(formula.names for formula in formulas.values()))
+    for name, formula in formulas.items():
+        if name in box and formula is not symbol(name):
+            raise InputError(
+                f"domain.map.{name}: {name!r} is also an axis of the box, so a formula could mean "
+                "either; give the axis another name"
+            )
+    if not used <= box.keys():
+        raise InputError("domain.map: may depend on the box's axes only")
+    untouched = [name for name in box if name not in used] if len(formulas) < len(box) else []
+    physical = {**formulas, **{name: symbol(name) for name in untouched}}
+    if len(physical) != len(box):
+        raise InputError(f"domain.map: gives {len(physical)} coordinates for {len(box)} axes")
+    # Vectors are in the order x, y, z however the table was typed.
+    if formulas and physical.keys() <= set("xyz"):
+        return dict(sorted(physical.items()))
+    return physical
+
+
+def _cofactor(matrix: Array, row: int, column: int) -> Expression:
+    minor = np.delete(np.delete(matrix, row, axis=0), column, axis=1)
+    if not minor.size:
+        return ONE
+    expansion = (
+        entry * _cofactor(minor, 0, j) for j, entry in enumerate(minor[0]) if entry is not ZERO
+    )
+    return (-1) ** (row + column) * sum(expansion, ZERO)

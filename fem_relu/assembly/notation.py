@@ -1,0 +1,90 @@
+"""The notation of vector calculus. Vectors and matrices are NumPy arrays of expressions."""
+
+from typing import Any
+
+import numpy as np
+
+from fem_relu.arrays import Array
+from fem_relu.assembly.domain import Domain
+from fem_relu.assembly.field import Field
+from fem_relu.assembly.forms import Argument
+from fem_relu.errors import InputError
+from fem_relu.expressions import ZERO, Expression, lift, walk
+
+
+def tensor(entries: Any) -> Array:
+    """Nested lists of numbers, fields and expressions, as an array of expressions."""
+    return np.asarray(np.frompyfunc(lift, 1, 1)(np.array(entries, dtype=object)), dtype=object)
+
+
+def _domain_of(value: Any, domain: Domain | None) -> Domain:
+    if domain is not None:
+        return domain
+    for entry in np.array(value, dtype=object).flat:
+        if isinstance(entry, Field):
+            return entry.mesh.domain
+        for node in walk(lift(entry)):
+            if isinstance(node, Argument):
+                return node.domain
+    raise InputError("this expression holds no unknown, so name its domain: grad(f, domain)")
+
+
+def diff(value: Any, name: str, domain: Domain | None = None) -> Any:
+    """The derivative of each entry along a physical coordinate."""
+    domain = _domain_of(value, domain)
+    if name not in domain.variables:
+        raise InputError(f"{name!r} is not one of the coordinates {', '.join(domain.physical)}")
+    return np.frompyfunc(lambda entry: domain.diff(entry, name), 1, 1)(tensor(value))
+
+
+def grad(value: Any, domain: Domain | None = None) -> Array:
+    """The derivatives along a new last axis: grad(u)[i, j] is d u_i / d x_j."""
+    domain = _domain_of(value, domain)
+    return np.stack([tensor(diff(value, name, domain)) for name in domain.physical], axis=-1)
+
+
+def div(value: Any, domain: Domain | None = None) -> Any:
+    """The divergence of a vector, or of each row of a matrix."""
+    domain, entries = _domain_of(value, domain), tensor(value)
+    if entries.shape[-1:] != (domain.dimension,):
+        raise InputError(
+            f"div takes a vector of {domain.dimension} entries, or a matrix of such rows"
+        )
+    if entries.ndim == 1:
+        return domain.divergence(list(entries))
+    return tensor([div(row, domain) for row in entries])
+
+
+def laplacian(value: Any, domain: Domain | None = None) -> Any:
+    domain = _domain_of(value, domain)
+    return div(grad(value, domain), domain)
+
+
+def hessian(value: Any, domain: Domain | None = None) -> Array:
+    domain = _domain_of(value, domain)
+    return grad(grad(value, domain), domain)
+
+
+def dot(left: Any, right: Any) -> Any:
+    """Contract the last axis of `left` with the first of `right`; a scalar just multiplies."""
+    left, right = tensor(left), tensor(right)
+    if left.ndim and right.ndim and left.shape[-1] != right.shape[0]:
+        raise InputError(f"dot cannot contract the shapes {left.shape} and {right.shape}")
+    return np.tensordot(left, right, min(left.ndim, right.ndim, 1))[()]
+
+
+def inner(left: Any, right: Any) -> Expression:
+    """Contract every axis: A : B for matrices."""
+    left, right = tensor(left), tensor(right)
+    if left.shape != right.shape:
+        raise InputError(f"inner takes equal shapes, not {left.shape} and {right.shape}")
+    return sum((a * b for a, b in zip(left.flat, right.flat, strict=True)), ZERO)
+
+
+def sym(matrix: Any) -> Array:
+    """(A + A^T) / 2."""
+    return (tensor(matrix) + tensor(matrix).T) / 2
+
+
+def trace(matrix: Any) -> Expression:
+    return sum(tensor(matrix).diagonal(), ZERO)

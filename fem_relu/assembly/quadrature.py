@@ -1,0 +1,260 @@
+"""Tensor-product Gauss quadrature, cut into tiles so that memory follows the unknowns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from fem_relu.arrays import Array, Matrix, Sparse
+from fem_relu.basis import Axis, Space
+from fem_relu.basis.tensor import compact, open_grid
+from fem_relu.expressions import Expression, Leaf, Points, Symbol, walk
+from fem_relu.expressions.jumps import SAME_PLACE, distinct
+from fem_relu.parallel import split
+
+TILE_POINTS = 2**17
+"""About what a core's cache holds of the arrays in flight."""
+CHEAP_POINTS = 2**16
+"""Up to this many points, two more in each cell cost nothing and help on coarse grids."""
+
+_gauss = cache(np.polynomial.legendre.leggauss)
+
+
+@dataclass(frozen=True)
+class Region:
+    """Along each axis, either all of it (None) or some positions: a volume, faces or a point."""
+
+    planes: tuple[tuple[float, ...] | None, ...]
+    side: int = 0
+    """For faces, the sign of the outward normal."""
+
+    @property
+    def is_volume(self) -> bool:
+        return all(positions is None for positions in self.planes)
+
+
+@dataclass(eq=False)
+class Rule:
+    """A quadrature rule on one axis.
+
+    Coefficients are read at `samples`. Each sample serves `group` points in a row, which is more
+    than one where the coefficient is constant on a cell.
+    """
+
+    axis: Axis
+    cells: Array
+    offsets: Array
+    weights: Array
+    samples: Array
+    group: int = 1
+    side: int = 0
+    _matrices: dict[Any, Matrix] = field(default_factory=dict)
+
+    @classmethod
+    def gauss(cls, axis: Axis, edges: Array, count: int, stepwise: bool = False) -> Rule:
+        """`count` points between each two edges, which include the knots."""
+        nodes, weights = _gauss(count)
+        half = np.diff(edges)[:, None] / 2
+        cells = np.searchsorted(axis.knots[1:-1], edges[:-1], "right")
+        offsets = (edges[:-1] - axis.knots[cells])[:, None] + half * (1 + nodes)
+        samples = edges[:-1, None] + half * (1 if stepwise else 1 + nodes)
+        return cls(
+            axis,
+            np.repeat(cells, count),
+            offsets.ravel(),
+            (half * weights).ravel(),
+            samples.ravel(),
+            group=count if stepwise else 1,
+        )
+
+    @classmethod
+    def at(cls, axis: Axis, positions: Sequence[float], side: int) -> Rule:
+        samples = np.array(positions)
+        return cls(axis, *axis.locate(samples, side), np.ones(len(samples)), samples, side=side)
+
+    def part(self, samples: slice) -> Rule:
+        points = slice(samples.start * self.group, samples.stop * self.group)
+        cells, offsets, weights = self.cells[points], self.offsets[points], self.weights[points]
+        return Rule(
+            self.axis, cells, offsets, weights, self.samples[samples], self.group, self.side
+        )
+
+    @cached_property
+    def window(self) -> slice:
+        return self.axis.window(self.cells)
+
+    @property
+    def sample_weights(self) -> Array:
+        return self.weights.reshape(-1, self.group).sum(axis=1)
+
+    def _remembered(self, key: Any, build: Callable[[], Matrix]) -> Matrix:
+        if key not in self._matrices:
+            self._matrices[key] = build()
+        return self._matrices[key]
+
+    def _values(self, order: int) -> Array:
+        return self._remembered(
+            ("values", order), lambda: self.axis.local_values(self.cells, self.offsets, order)
+        )
+
+    def basis(self, order: int) -> Matrix:
+        """B[p, i], a derivative of the window's function i at point p."""
+        return self._remembered(
+            ("basis", order), lambda: self.axis.local_matrix(self.cells, self.offsets, order)
+        )
+
+    def _weighted(self, values: Array, bands: Array, functions: Array, count: int) -> Matrix:
+        """Sum w[p] values[p, e] into row (bands[e], functions[e]) and the column of p's sample."""
+        width = self.window.stop - self.window.start
+        first = self.axis.first[self.cells[:: self.group], None] - self.window.start
+        entries = (self.weights[:, None] * values).reshape(len(first), self.group, -1).sum(axis=1)
+        rows = bands * width + first + functions
+        starts = np.arange(len(first) + 1) * len(functions)
+        shape = (count * width, len(first))
+        return compact(scipy.sparse.csc_array((entries.ravel(), rows.ravel(), starts), shape))
+
+    def moments(self, order: int) -> Matrix:
+        """The matrix that takes samples of f to the integrals of f B_i over the window."""
+        local = np.arange(self.axis.degree + 1)
+        return self._remembered(
+            ("moments", order), lambda: self._weighted(self._values(order), 0 * local, local, 1)
+        )
+
+    def pairs(self, test: int, trial: int, mirrored: bool) -> Matrix:
+        """The matrix that takes samples of f to the integrals of f B_i B_j, in rows (j - i, i).
+
+        If `mirrored`, the pairs with j < i are left out.
+        """
+
+        def build() -> Matrix:
+            degree = self.axis.degree
+            lowest = 0 if mirrored else -degree
+            i, j = np.triu_indices(degree + 1, lowest)
+            values = self._values(test)[:, i] * self._values(trial)[:, j]
+            return self._weighted(values, j - i - lowest, i, degree + 1 - lowest)
+
+        return self._remembered(("pairs", test, trial, mirrored), build)
+
+    def load(self, coefficient: Array, order: int) -> Array:
+        """The integrals of f B_i for every function of the axis."""
+        values = np.broadcast_to(coefficient, len(self.weights)) * self.weights
+        return self._whole_basis(order).T @ values
+
+    def matrix(self, coefficient: Array, test: int, trial: int) -> Sparse:
+        """The integrals of f B_i B_j, with the given derivatives, for every pair of functions."""
+        weighted = self._whole_basis(trial).copy()
+        weighted.data *= np.repeat(coefficient * self.weights, np.diff(weighted.indptr))
+        return (self._whole_basis(test).T @ weighted).tocsr()
+
+    def _whole_basis(self, order: int) -> Sparse:
+        return self._remembered(
+            ("whole", order), lambda: self.axis.matrix_on_cells(self.cells, self.offsets, order)
+        )
+
+
+@dataclass
+class Quadrature:
+    """The product of one rule for each axis."""
+
+    rules: Sequence[Rule]
+
+    @classmethod
+    def for_coefficients(
+        cls,
+        space: Space,
+        region: Region,
+        coefficients: Sequence[Expression],
+        extra: int = 0,
+        grouped: bool = True,
+    ) -> Quadrature:
+        """k + 1 + extra points a cell, with one sample a cell where the coefficients allow."""
+        edges = [integration_edges(axis, coefficients) for axis in space]
+        varying: set[str] = set()
+        for node in walk(*coefficients):
+            if isinstance(node, Symbol) or (isinstance(node, Leaf) and not node.stepwise):
+                varying |= node.names
+        spanned = [index for index, planes in enumerate(region.planes) if planes is None]
+        if prod((len(edges[i]) - 1) * (space.degree + 3) for i in spanned) <= CHEAP_POINTS:
+            extra += 2
+        return cls(
+            [
+                Rule.at(axis, planes, region.side)
+                if planes is not None
+                else Rule.gauss(
+                    axis, cuts, axis.degree + 1 + extra, grouped and axis.name not in varying
+                )
+                for axis, cuts, planes in zip(space, edges, region.planes, strict=True)
+            ]
+        )
+
+    @classmethod
+    def for_factors(
+        cls, space: Space, region: Region, coefficients: Sequence[Expression], extra: int = 0
+    ) -> Quadrature:
+        """Rules to be used one axis at a time, for coefficients that separate."""
+        return cls(
+            [
+                cls.for_coefficients(
+                    Space([axis]), Region((planes,), region.side), coefficients, extra, False
+                ).rules[0]
+                for axis, planes in zip(space, region.planes, strict=True)
+            ]
+        )
+
+    @property
+    def samples(self) -> dict[str, Array]:
+        return {rule.axis.name: rule.samples for rule in self.rules}
+
+    @property
+    def points(self) -> Points:
+        grid = open_grid([rule.samples for rule in self.rules])
+        sides = {rule.axis.name: rule.side for rule in self.rules}
+        return Points(dict(zip(sides, grid, strict=True)), sides)
+
+    @property
+    def window(self) -> tuple[slice, ...]:
+        return tuple(rule.window for rule in self.rules)
+
+    def tiles(self) -> list[Quadrature]:
+        """Smaller quadratures that add up to this one."""
+        lengths = [len(rule.samples) for rule in self.rules]
+        runs = tile_runs(lengths, TILE_POINTS // prod(rule.group for rule in self.rules))
+        parts = [
+            [rule.part(run) for run in own] for rule, own in zip(self.rules, runs, strict=True)
+        ]
+        return [Quadrature(rules) for rules in product(*parts)]
+
+
+def tile_runs(lengths: Sequence[int], budget: int = TILE_POINTS) -> list[list[slice]]:
+    """Runs along each axis whose products hold at most `budget` entries.
+
+    Tiles are near cubes, which overlap least, but longer along the contiguous last axis.
+    """
+    parts = [1] * len(lengths)
+    favour = [1] * (len(lengths) - 1) + [4]
+
+    def run(index: int) -> int:
+        return -(-lengths[index] // parts[index])
+
+    while prod(map(run, range(len(parts)))) > max(budget, 1):
+        parts[max(range(len(parts)), key=lambda index: (run(index) - 1) / favour[index])] += 1
+    return [split(length, count) for length, count in zip(lengths, parts, strict=True)]
+
+
+def integration_edges(axis: Axis, expressions: Sequence[Expression]) -> Array:
+    """The knots, and the places between them where an image or another spline is cut."""
+    leaves = [node for node in walk(*expressions) if isinstance(node, Leaf)]
+    cuts = [leaf.cuts(axis.name) for leaf in leaves if axis.name in leaf.names]
+    cuts = [positions for positions in cuts if positions is not axis.knots]
+    if not cuts:
+        return axis.knots
+    gap = SAME_PLACE * axis.length
+    more = distinct(np.concatenate(cuts), gap).clip(axis.start, axis.end)
+    return np.union1d(axis.knots, more[np.abs(axis.knots[axis.nearest_knots(more)] - more) > gap])

@@ -1,0 +1,136 @@
+"""Operators stored as bands: one array for each offset between a function and its neighbour."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import product
+from math import prod
+
+import numpy as np
+import scipy.sparse
+
+from fem_relu.arrays import Array, Sparse
+from fem_relu.assembly.loads import over_tiles
+from fem_relu.assembly.quadrature import Quadrature
+from fem_relu.assembly.terms import Term, by_region
+from fem_relu.basis import Space, apply
+from fem_relu.basis.tensor import kronecker
+from fem_relu.memory import require_memory
+from fem_relu.parallel import WORKERS, for_each, split
+
+COMPILED_ENTRIES = 2_500_000
+"""Below this size SciPy's product is done before the compiled kernel would have loaded."""
+
+
+class Stencil:
+    """bands[o, i] = A[i, i + o] over the unfolded functions, by sum factorisation.
+
+    Along an axis where each term has equal test and trial orders, swapping i and j on that axis
+    alone leaves A as it is. Such an axis is `mirrored` and keeps only the offsets o >= 0, so a
+    trilinear Laplacian stores 8 numbers for each node in place of 27.
+    """
+
+    def __init__(self, space: Space, terms: Sequence[Term]) -> None:
+        self.space, self.shape = space, space.unfolded_shape
+        self.mirrored = [
+            all(term.orders[index][0] == term.orders[index][1] for term in terms)
+            for index in range(space.dimension)
+        ]
+        self.widths = [
+            (1 if mirrored else 2) * axis.degree + 1
+            for axis, mirrored in zip(space, self.mirrored, strict=True)
+        ]
+        require_memory(8 * prod(self.shape) * (prod(self.widths) + 12), "the operator")
+        self.bands = np.zeros((*self.widths, *self.shape))
+        for region, group in by_region(terms).items():
+
+            def contract(tile: Quadrature, values: list[Array], group: list[Term] = group) -> Array:
+                return self._contract(tile, group, values)
+
+            coefficients = [term.coefficient for term in group]
+            for tile, block in over_tiles(space, region, coefficients, contract):
+                self.bands[(slice(None),) * space.dimension + tile.window] += block
+
+    def _contract(self, tile: Quadrature, terms: Sequence[Term], values: list[Array]) -> Array:
+        def one(term: Term, own: Array) -> Array:
+            lines = zip(tile.rules, term.orders, self.mirrored, strict=True)
+            return apply([rule.pairs(*orders, mirrored) for rule, orders, mirrored in lines], own)
+
+        blocks = map(one, terms, values)
+        total = next(blocks)
+        for block in blocks:
+            total += block
+        total = total.reshape(
+            [n for w, size in zip(self.widths, total.shape, strict=True) for n in (w, size // w)]
+        )
+        return total.transpose([*range(0, total.ndim, 2), *range(1, total.ndim, 2)])
+
+    @cached_property
+    def _table(self) -> Array:
+        """Rows (band, shift, offset) with A[i, i + offset] = bands[band, i + shift], all flat.
+
+        Where i + offset falls off the grid, the band holds a zero at that place.
+        """
+        degrees = np.array([axis.degree for axis in self.space])
+        offsets = np.array(list(product(*(range(-k, k + 1) for k in degrees))))
+        bands = np.where(self.mirrored, np.abs(offsets), offsets + degrees)
+        shifts = np.where(self.mirrored, np.minimum(offsets, 0), 0)
+        strides = np.cumprod([1, *self.shape[:0:-1]])[::-1]
+        flat_bands = np.ravel_multi_index(tuple(bands.T), self.widths)
+        return np.stack([flat_bands, shifts @ strides, offsets @ strides], axis=1)
+
+    @cached_property
+    def _small_matrix(self) -> Sparse:
+        return self.to_sparse()
+
+    def add_product(self, vector: Array, total: Array) -> None:
+        size = prod(self.shape)
+        if size * len(self._table) < COMPILED_ENTRIES:
+            total += (self._small_matrix @ vector.ravel()).reshape(total.shape)
+            return
+        from fem_relu.assembly.stencil_kernel import add_band_products
+
+        bands, source = self.bands.reshape(-1, size), self.space.unfold(vector).ravel()
+        target = np.zeros(size) if self.space.periodic else total.reshape(size, copy=False)
+        for_each(
+            lambda rows: add_band_products(
+                bands, self._table, source, target, rows.start, rows.stop
+            ),
+            split(size, WORKERS),
+        )
+        if self.space.periodic:
+            total += self.space.fold(target.reshape(self.shape))
+
+    def diagonal(self) -> Array:
+        if any(axis.periodic and axis.size <= axis.degree for axis in self.space):
+            # On so short a period a function overlaps its own repeat.
+            return self.to_sparse().diagonal().reshape(self.space.shape)
+        band = self._table[len(self._table) // 2, 0]
+        return self.space.fold(self.bands.reshape(-1, *self.shape)[band])
+
+    def to_sparse(self) -> Sparse:
+        size, count = prod(self.shape), len(self._table)
+        require_memory(26 * size * count, "the sparse matrix")
+        bands, entries = self.bands.reshape(-1, size), np.zeros((size, count))
+
+        def fill(rows: slice) -> None:
+            block = np.zeros((count, rows.stop - rows.start))
+            for line, (band, shift, offset) in zip(block, self._table.tolist(), strict=True):
+                low, high = max(rows.start, -shift, -offset), min(rows.stop, size - offset)
+                if low < high:
+                    line[low - rows.start : high - rows.start] = bands[
+                        band, low + shift : high + shift
+                    ]
+            entries[rows] = block.T
+
+        for_each(fill, split(size, size // 8192))
+        index = np.int32 if size * count < 2**31 else np.int64
+        columns = np.arange(size, dtype=index)[:, None] + self._table[:, 2].astype(index)
+        starts = np.arange(size + 1, dtype=index) * count
+        matrix = scipy.sparse.csr_array(
+            (entries.ravel(), columns.clip(0, size - 1, out=columns).ravel(), starts), (size, size)
+        )
+        matrix.eliminate_zeros()
+        if not self.space.periodic:
+            return matrix
+        unfolding = kronecker([axis.unfolding for axis in self.space])
+        return (unfolding.T @ matrix @ unfolding).tocsr()

@@ -1,0 +1,1 @@
+"""Solvers. They see operators and forms, and never a problem file."""

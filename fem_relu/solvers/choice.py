@@ -1,0 +1,141 @@
+"""The one rule that picks a linear solver from an operator's structure, and says why."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from fem_relu.arrays import Array
+from fem_relu.assembly.operator import Operator
+from fem_relu.errors import InputError, suggestion
+from fem_relu.expressions.jumps import may_jump
+from fem_relu.solvers.diagonalisation import diagonalised_inverse, is_inverse_exact
+from fem_relu.solvers.direct import banded_inverse, bandwidth, sparse_inverse
+from fem_relu.solvers.separable import SeparableModel
+from fem_relu.solvers.settings import Inverse
+
+METHODS = ("auto", "banded", "sparse", "fast-diagonalisation", "multigrid", "qp", "relu-qp")
+
+QUICK_BAND = 6e8
+"""Floating-point operations of a banded factorisation that takes a few hundredths of a second."""
+MILD_CONTRAST = 30
+MILD_DRIFT = 60
+PATIENCE = 80
+LAST_PATIENCE = 3000
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to an inverse. If it is not `exact`, a Krylov method gets `patience` steps."""
+
+    name: str
+    reason: str
+    prepare: Callable[[], Inverse]
+    exact: bool = False
+    patience: int = PATIENCE
+
+
+class Chooser:
+    """The methods for one operator, whose diagonal has the square roots `roots`.
+
+    `regular` is `free` less one coefficient for each null mode.
+    """
+
+    def __init__(self, operator: Operator, free: Array, regular: Array, roots: Array) -> None:
+        self.operator, self.free, self.regular, self.roots = operator, free, regular, roots
+
+    def methods(self, name: str) -> Iterator[Method]:
+        """The methods to try, in order."""
+        asked = "it was asked for"
+        match name:
+            case "auto":
+                yield from self._automatic()
+            case "banded":
+                yield self._banded(asked)
+            case "sparse":
+                yield self._sparse(asked)
+            case "multigrid":
+                yield self._multigrid(asked, LAST_PATIENCE)
+            case "fast-diagonalisation":
+                if not all(model.is_elliptic for model in self._models):
+                    raise InputError(f"solver.method: {name!r} needs diffusion along every axis")
+                yield self._diagonalised(asked, not self._is_rough, LAST_PATIENCE)
+            case "qp" | "relu-qp":
+                from fem_relu.solvers.quadratic import program_inverse, relu_program_inverse
+
+                inverse = program_inverse if name == "qp" else relu_program_inverse
+                yield Method(name, asked, lambda: inverse(self.operator, self.regular), exact=True)
+            case _:
+                raise InputError(f"solver.method: unknown name; {suggestion(name, METHODS)}")
+
+    def _automatic(self) -> Iterator[Method]:
+        operator = self.operator
+        if operator.space.dimension == 1:
+            yield self._banded("the problem has one axis")
+            return
+        if operator.is_factored and self._is_separable:
+            yield self._diagonalised("the operator separates by axis", scaled=False)
+        if operator.size * bandwidth(operator) ** 2 <= QUICK_BAND:
+            yield self._banded("the band is narrow")
+            return
+        elliptic = all(model.is_elliptic for model in self._models)
+        drift = max((p.drift for model in self._models for p in model.pencils), default=0)
+        flat = operator.space.dimension == 2
+        if flat and drift > MILD_DRIFT:
+            yield self._sparse("convection dominates")
+        elif elliptic and all(model.fills_box for model in self._models):
+            if not self._is_rough:
+                yield self._diagonalised("the coefficients are smooth", scaled=True)
+            elif max(model.contrast for model in self._models) <= MILD_CONTRAST:
+                yield self._diagonalised("the coefficients jump only mildly", scaled=False)
+        if operator.space.degree == 1 and operator.components == 1 and operator.is_symmetric:
+            yield self._multigrid("the coefficients jump, or the domain or its sides are cut")
+        if flat:
+            yield self._sparse("the operator has no structure to use")
+        if elliptic:
+            yield self._diagonalised("a factorisation would be large", False, LAST_PATIENCE)
+        if not flat:
+            yield self._sparse("the operator has no structure to use")
+
+    def _fitted(self, scaled: bool) -> list[SeparableModel]:
+        return [SeparableModel(self.operator, c, free, scaled) for c, free in enumerate(self.free)]
+
+    @cached_property
+    def _models(self) -> list[SeparableModel]:
+        return self._fitted(scaled=False)
+
+    @cached_property
+    def _is_separable(self) -> bool:
+        uncoupled = all(row == column for row, column in self.operator.blocks)
+        return uncoupled and all(m.is_elliptic and is_inverse_exact(m) for m in self._models)
+
+    @cached_property
+    def _is_rough(self) -> bool:
+        principal = [term for model in self._models for term in model.principal if term]
+        # Convection is stabilised by cell widths, which step but vary gently.
+        return self.operator.is_symmetric and may_jump(*(term.coefficient for term in principal))
+
+    def _banded(self, reason: str) -> Method:
+        return Method("banded", reason, lambda: banded_inverse(self.operator, self.regular), True)
+
+    def _sparse(self, reason: str) -> Method:
+        return Method("sparse", reason, lambda: sparse_inverse(self.operator, self.regular), True)
+
+    def _multigrid(self, reason: str, patience: int = 2 * PATIENCE) -> Method:
+        def prepare() -> Inverse:
+            from fem_relu.solvers.multigrid import multigrid_inverse
+
+            return multigrid_inverse(self.operator, self.regular)
+
+        return Method("multigrid", reason, prepare, patience=patience)
+
+    def _diagonalised(self, reason: str, scaled: bool, patience: int = 2 * PATIENCE) -> Method:
+        exact = self.operator.is_factored and self._is_separable
+        models = self._fitted(scaled=True) if scaled and not exact else self._models
+        waves = all(pencil.is_trigonometric for model in models for pencil in model.pencils)
+        return Method(
+            "sine-transform" if waves else "fast-diagonalisation",
+            reason,
+            lambda: diagonalised_inverse(models, self.free, self.roots),
+            exact,
+            patience,
+        )

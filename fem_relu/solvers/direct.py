@@ -1,0 +1,117 @@
+"""Banded and sparse factorisations."""
+
+from collections.abc import Callable
+from math import prod
+
+import numpy as np
+import scipy.sparse
+
+from fem_relu.arrays import Array, Sparse
+from fem_relu.assembly.operator import Operator
+from fem_relu.memory import require_memory
+from fem_relu.solvers.settings import Inverse, UnsuitableError
+
+Solve = Callable[[Array], Array]
+SINGULAR = "the matrix is singular"
+
+
+def bandwidth(operator: Operator) -> int:
+    """The half-width of the band, with the coefficients in `band_order`."""
+    axes = sorted(operator.space, key=lambda axis: -axis.size)
+    reach = sum(
+        axis.degree * (1 + axis.periodic) * prod(later.size for later in axes[index + 1 :])
+        for index, axis in enumerate(axes)
+    )
+    return min(operator.size, operator.components * (reach + 1)) - 1
+
+
+def band_order(operator: Operator) -> Array:
+    """The flat indices with the longest axis slowest, and periodic axes walked from both ends."""
+    indices = np.arange(operator.size).reshape(operator.shape)
+    for position, axis in enumerate(operator.space, start=1):
+        if axis.periodic:
+            line = np.arange(axis.size)
+            indices = indices.take(np.argsort(np.minimum(line, axis.size - 0.5 - line)), position)
+    longest_first = 1 + np.argsort([-size for size in operator.space.shape], kind="stable")
+    return indices.transpose([*longest_first, 0]).ravel()
+
+
+def to_bands(matrix: Sparse, width: int | None = None) -> Array:
+    """bands[j, w + i - j] = A[i, j], which transposed is LAPACK's layout."""
+    entries = matrix.tocoo()
+    width = int(np.abs(entries.row - entries.col).max(initial=0)) if width is None else width
+    require_memory(8 * matrix.shape[0] * (5 * width + 2), "the banded factorisation")
+    bands = np.zeros((matrix.shape[0], 2 * width + 1))
+    bands[entries.col, width + entries.row - entries.col] = entries.data
+    return bands
+
+
+def factor_bands(bands: Array, symmetric: bool) -> Solve:
+    """Cholesky's factorisation where it exists, and else LU with pivoting."""
+    from scipy.linalg import lapack
+
+    width = bands.shape[1] // 2
+    if symmetric:
+        cholesky, failed = lapack.dpbtrf(bands[:, width:].T, lower=1)
+        if not failed:
+            return lambda load: lapack.dpbtrs(cholesky, load, lower=1)[0]
+    padded = np.pad(bands, [(0, 0), (width, 0)]).T
+    factors, pivots, failed = lapack.dgbtrf(padded, width, width, overwrite_ab=1)
+    if failed:
+        raise UnsuitableError(SINGULAR)
+    return lambda load: lapack.dgbtrs(factors, width, width, load, pivots)[0]
+
+
+def factor_sparse(matrix: Sparse) -> Solve:
+    """SuperLU, in a minimum-degree order that suits the symmetric pattern."""
+    from scipy.sparse.linalg import splu
+
+    try:
+        return splu(
+            matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.01, options={"SymmetricMode": True}
+        ).solve
+    except RuntimeError:
+        raise UnsuitableError(SINGULAR) from None
+
+
+def sparse_fill(operator: Operator) -> float:
+    """An estimate of the entries in the LU factors: a few dense separators, and the rest."""
+    across = bandwidth(operator)
+    layers = np.log2(2 + across / operator.space.degree)
+    rest = 4 * operator.size * operator.components * operator.space.degree**2 * layers
+    return min(rest + 16 * across**2, 2.0 * operator.size * (across + 1))
+
+
+def on_unknowns(
+    operator: Operator, unknowns: Array, prepare: Callable[[Sparse], Solve], scaled: bool = True
+) -> Inverse:
+    """An inverse from a solver for the sparse block of some flat indices, with a unit diagonal."""
+    matrix = operator.to_sparse()[unknowns][:, unknowns]
+    scale = np.ones(len(unknowns))
+    if scaled:
+        diagonal = np.abs(matrix.diagonal())
+        scale = np.where(diagonal > 0, diagonal, diagonal.max() or 1) ** -0.5
+        matrix.data *= np.repeat(scale, np.diff(matrix.indptr)) * scale[matrix.indices]
+    solve = prepare(scipy.sparse.csr_array(matrix))
+
+    def inverse(residual: Array) -> Array:
+        correction = np.zeros(operator.size)
+        correction[unknowns] = scale * solve(scale * residual.ravel()[unknowns])
+        return correction.reshape(residual.shape)
+
+    return inverse
+
+
+def banded_inverse(operator: Operator, free: Array) -> Inverse:
+    require_memory(40 * operator.size * bandwidth(operator), "the banded factorisation")
+    order = band_order(operator)
+    return on_unknowns(
+        operator,
+        order[free.ravel()[order]],
+        lambda matrix: factor_bands(to_bands(matrix), operator.is_symmetric),
+    )
+
+
+def sparse_inverse(operator: Operator, free: Array) -> Inverse:
+    require_memory(20 * sparse_fill(operator) * free.mean(), "the sparse factorisation")
+    return on_unknowns(operator, np.flatnonzero(free), factor_sparse)

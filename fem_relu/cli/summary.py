@@ -1,0 +1,50 @@
+"""A result as a few readable lines."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fem_relu.cli.terminal import show, show_table
+
+if TYPE_CHECKING:
+    from fem_relu.problem.result import Result
+
+
+def _text(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {_text(value)}" for name, value in values.items())
+
+
+def show_result(result: Result, files: Sequence[Path]) -> None:
+    space, solver = result.mesh.space, result.solver
+    grid = f"{' x '.join(map(str, space.cells))} cells of degree {space.degree}"
+    show(f"{result.problem.name}: {grid}, {result.unknowns:,} unknowns")
+    steps = f"{solver.iterations} iteration{'s' * (solver.iterations != 1)}"
+    rows = [
+        ["solver", f"{solver.method}, as {solver.reason}; {steps}, residual {solver.residual:.1e}"]
+    ]
+    rows += [[name, _pairs(values)] for name, values in result.answer.details.items()]
+    if result.eigenvalues:
+        rows.append(["eigenvalues", ", ".join(f"{value:.10g}" for value in result.eigenvalues)])
+    if result.errors:
+        rows.append(["errors", ", ".join(f"{kind} {e:.3e}" for kind, e in result.errors.items())])
+    rows += [["note", note] for note in result.notes]
+    rows.append(["time", f"{result.seconds['total']:.3g} s"])
+    if files:
+        rows.append(["files", ", ".join(map(str, files))])
+    show_table(rows, "  ")
+    lines = []
+    for request in result.setup.report:
+        value, verdict = result.report[request.name], ""
+        if request.expect is not None:
+            word = "meets" if request.is_met(value) else "MISSES"
+            verdict = f"{word} {request.expect:.10g} within {request.within:.2g}"
+        lines.append([request.name, f"= {value:.12g}", verdict])
+    if lines:
+        show()
+        show_table(lines, "  ")

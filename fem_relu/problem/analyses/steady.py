@@ -1,0 +1,15 @@
+"""A steady linear problem."""
+
+from fem_relu.assembly.system import System
+from fem_relu.physics.model import Model
+from fem_relu.problem.observer import Observer
+from fem_relu.problem.result import Answer
+from fem_relu.problem.setup import Setup
+from fem_relu.solvers.steady import solve_steady
+
+
+def run(setup: Setup, model: Model, system: System, observer: Observer) -> Answer:
+    solution = solve_steady(system, setup.settings, model.find_kernel)
+    place = "the boundary" if system.mesh.kept is None else "some pieces of the domain"
+    notes = [f"Nothing holds u on {place}, so it has mean zero there."] * solution.floating
+    return Answer([solution.coefficients], solution.statistics, solution.reactions, notes=notes)

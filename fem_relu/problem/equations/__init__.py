@@ -1,0 +1,44 @@
+"""Read the [equation], [[boundary]] and [[point_source]] tables: one module for each type."""
+
+from collections.abc import Collection
+from importlib import import_module
+from typing import Any, Protocol
+
+from fem_relu.assembly.mesh import Mesh
+from fem_relu.errors import InputError
+from fem_relu.physics.model import Model
+from fem_relu.problem.scope import Scope
+
+
+class Equation(Protocol):
+    """A problem's equation, read but not yet laid on a mesh."""
+
+    unknown: Any
+    """The trial function: an expression, or a vector of them."""
+    exact: Any
+    """The exact solution in the same shape, or None."""
+    outputs: dict[str, Any]
+    """What is worth looking at, by name: expressions in the trial function, or vectors of them."""
+    continuity: int
+    """How many derivatives must stay continuous at a break."""
+
+    def model(self, mesh: Mesh) -> Model: ...
+
+
+def read_equation(scope: Scope) -> Equation:
+    return import_module(f"{__name__}.{scope.problem.tables.equation.type}").read(scope)
+
+
+def refuse_idle_keys(scope: Scope, keys: Collection[str], conditions: Collection[str]) -> None:
+    """Refuse the keys of [equation] and kinds of [[boundary]] that belong to another type."""
+    tables = scope.problem.tables
+    kind = tables.equation.type
+    for key in tables.equation.given(*type(tables.equation).model_fields):
+        if key not in {"type", "exact", "guess", *keys}:
+            raise InputError(f"equation.{key}: has no effect when equation.type is {kind!r}")
+    for index, entry in enumerate(tables.boundary):
+        if entry.kind not in conditions:
+            raise InputError(
+                f"boundary[{index}].{entry.kind}: does not apply when equation.type is {kind!r}; "
+                f"use {' or '.join(conditions)}"
+            )

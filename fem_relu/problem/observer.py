@@ -1,0 +1,18 @@
+"""How long work tells its caller what is going on, without printing or writing anything itself."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fem_relu.problem.result import Result
+
+
+class Observer:
+    """Ignores everything. Override what you want to see."""
+
+    def progress(self, label: str, fraction: float | None = None) -> None:
+        """Some stage is under way, and `fraction` of it is done, if that is known."""
+
+    def frame(self, result: Result) -> None:
+        """A problem in time has reached one of its frames, at `result.time`."""

@@ -1,0 +1,1 @@
+"""Work that takes many solves: convergence, accuracy on demand, and the papers."""

@@ -1,4 +1,7 @@
-"""The two ways in which work can fail."""
+"""The ways in which work can fail: bad input, and no trustworthy answer."""
+
+from collections.abc import Sequence
+from typing import Any
 
 
 class InputError(ValueError):
@@ -7,6 +10,14 @@ class InputError(ValueError):
 
 class SolveError(RuntimeError):
     """The input was accepted, but no trustworthy answer was reached."""
+
+
+class ShortfallError(SolveError):
+    """A tolerance was out of reach. `result` is the best solution that was found."""
+
+    def __init__(self, message: str, result: Any) -> None:
+        super().__init__(message)
+        self.result = result
 
 
 class TooLargeError(InputError):
@@ -25,7 +36,7 @@ def describe_point(point: dict[str, float]) -> str:
     return ", ".join(f"{name} = {value:.6g}" for name, value in point.items())
 
 
-def suggestion(word: str, choices: "list[str] | tuple[str, ...]") -> str:
+def suggestion(word: str, choices: Sequence[str]) -> str:
     """The end of a message about an unknown word: the nearest choice, or else all of them."""
     from difflib import get_close_matches
 

@@ -225,6 +225,7 @@ def test_unsorted_axes_and_functions_of_one_point_work():
     assert approximate([[3, 2], [1, 0]], points=[[1, 0], [1, 0]])(1, 0) == 2
     assert approximate(math.exp, points=[1, 0, 0.5])(0.5) == math.exp(0.5)
     assert approximate(lambda x, y: x if x > y else y, [(0, 1)] * 2)(0.25, 0.5) == 0.5
+    assert approximate("x + 0*y").space.names == ("x", "y")
     assert integrate(lambda x: 2) == pytest.approx(2)
     assert integrate("x1*x4", [(0, 2)] * 4, 1) == pytest.approx(16)
 

@@ -21,6 +21,7 @@ SAME = {
     "quoted decimal commas": 't,T\n0,"1,5"\n"0,5",-2\n2,"1234,5"',
     "thousands": "0;1,5\n0,5;\N{MINUS SIGN}2\n2;1.234,5",
     "title and blank lines": "Run 7, 2024,\n\n" + CLEAN.replace("\n", "\n\n,\n"),
+    "units": CLEAN.replace("T", "T\n(s),(K)"),
     "comments": "# t T\n0 1.5\n# paused\n5e-1\t-2\n2 1.2345D+03",
     "row numbers": ",t,T\n0,0,1.5\n1,0.5,-2\n2,2,1234.5",
     "remarks": 't,T,note\n0,1.5,"fine\n0.5,-2\n2,1234.5,hot',

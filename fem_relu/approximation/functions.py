@@ -12,6 +12,7 @@ from fem_relu.arrays import Array
 from fem_relu.basis.tensor import open_grid
 from fem_relu.errors import InputError, suggestion
 from fem_relu.expressions import Expression, Points, evaluate, parse
+from fem_relu.expressions.parser import NAME
 from fem_relu.memory import require_memory
 
 Box: TypeAlias = dict[str, tuple[float, float]]
@@ -41,10 +42,10 @@ class Function:
         self.source = source
         self.box = read_box([(0, 1)] * 3 if box is None else box)
         self.expression: Expression | None = None
-        used = frozenset("x")
+        used = {"x"}
         if isinstance(source, str):
             self.expression = parse(source, list(self.box))
-            used |= self.expression.names
+            used |= self.box.keys() & NAME.findall(source)
         if box is None:
             self.box = {name: ends for name, ends in self.box.items() if name <= max(used)}
 

@@ -13,16 +13,21 @@ from fem_relu.errors import InputError, suggestion
 
 DELIMITERS = (";", "\t", "|", ",", " ")
 LINES_TO_JUDGE = 300
-_PLAIN_SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "D": "e", "d": "e"})
+_GROUPING = "'\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_OTHER_MARK = {".": ",", ",": "."}
+_TO_PYTHON = {
+    mark: str.maketrans(f"{mark}\N{MINUS SIGN}Dd", ".-ee", other + _GROUPING)
+    for mark, other in _OTHER_MARK.items()
+}
 
 
 def _number_pattern(mark: str, separator: str) -> re.Pattern[str]:
-    groups = rf"[1-9]\d{{0,2}}(?:[{separator}'\u2019\xa0\u202f]\d{{3}})+"
+    groups = rf"[1-9]\d{{0,2}}(?:[{separator}{_GROUPING}]\d{{3}})+"
     digits = rf"(?:(?:\d+|{groups})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[ed][-+\u2212]?\d+)?"
     return re.compile(rf"[-+\u2212]?(?:{digits}|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 
 
-_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_NUMBERS = {mark: _number_pattern(mark, other) for mark, other in _OTHER_MARK.items()}
 """A number, by its decimal mark. The other mark may group the thousands."""
 _NUMERIC = re.compile(r"\d|^[-+]?(nan|inf|infinity)$", re.IGNORECASE)
 
@@ -75,12 +80,11 @@ def _samples(lines: list[str], columns: Sequence[str] | None, decimal: str | Non
 
 def _split(lines: list[str], delimiter: str) -> list[_Row]:
     """The rows that are not blank, without the empty cells at their ends."""
-    rows = []
+    rows, dialect = [], csv.reader([], delimiter=delimiter, skipinitialspace=True).dialect
     for number, line in enumerate(lines, 1):
         text = " ".join(line.split()) if delimiter == " " else line
         # A line at a time, so that a stray quotation mark cannot swallow the rows after it.
-        reader = csv.reader([text], delimiter=delimiter, skipinitialspace=True)
-        cells = [cell.strip() for cell in next(reader)]
+        cells = list(map(str.strip, next(csv.reader([text], dialect))))
         while cells and not cells[-1]:
             cells.pop()
         if cells:
@@ -123,7 +127,8 @@ def _separate_heading(rows: list[_Row]) -> tuple[list[str], list[_Row]]:
     before = [
         row.cells for row in rows[:start] if len(row.cells) >= (width if _is_comment(row) else 2)
     ]
-    heading = before[-1] if before else []
+    named = [cells for cells in before if not cells[-1].startswith(("(", "["))]  # not the units
+    heading = (named or before or [[]])[-1]
     data = [row for row in rows[start:] if row.cells != heading and not _is_comment(row)]
     width = len(heading) or width
     for line, cells in data:
@@ -184,8 +189,7 @@ def _decimal_mark(rows: list[_Row], delimiter: str) -> str:
 
 def _number(text: str, mark: str, line: int, column: str) -> float:
     if _NUMBERS[mark].fullmatch(text):
-        plain = re.sub(rf"[^-+\w{mark}]", "", text.translate(_PLAIN_SIGNS))
-        if math.isfinite(value := float(plain.replace(",", "."))):
+        if math.isfinite(value := float(text.translate(_TO_PYTHON[mark]))):
             return value
         cause = f"{text} is not a finite number"
     elif _is_number(text):

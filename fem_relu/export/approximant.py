@@ -67,6 +67,8 @@ def draw(
         _draw_curves(panels, approximant, samples, function)
     else:
         _draw_maps(panels, approximant, samples, function)
+    for panel in panels:
+        panel.locator_params(axis="x", nbins=5)
 
 
 def _draw_curves(
@@ -82,9 +84,9 @@ def _draw_curves(
     if len(nodes) <= MOST_MARKERS:
         panels[0].plot(nodes, samples.values, "o", color="C1", markersize=3.5, label="samples")
     panels[0].set(xlabel=name, ylabel=samples.name)
-    panels[0].legend(
-        frameon=False, fontsize="small", loc="best" if len(x) < 10**4 else "upper right"
-    )
+    low, high = panels[0].get_ylim()
+    panels[0].set_ylim(low, high + 0.12 * (high - low))
+    panels[0].legend(frameon=False, fontsize="small", loc="upper center", ncols=3, columnspacing=1)
     for panel in panels[1:]:
         panel.plot(x, values - exact, color="C3", linewidth=1)
         panel.set(xlabel=name, ylabel="approximant - function")

@@ -8,7 +8,7 @@ import typer
 from fem_relu.cli import sampling
 from fem_relu.cli.options import DEFAULT_OUT, JsonOption, NoFilesOption, OutOption
 from fem_relu.cli.terminal import say, show, show_json, show_table
-from fem_relu.errors import InputError, TooLargeError, describe_point
+from fem_relu.errors import InputError, describe_point
 
 if TYPE_CHECKING:
     from fem_relu.approximation import Approximant, Function
@@ -98,7 +98,7 @@ def _errors(function: "Function", approximant: "Approximant", more: list[float])
     exponents = {"max" if p == float("inf") else f"l{p:g}": p for p in [float("inf"), 2, *more]}
     try:
         return {name: lp_error(function, approximant, p) for name, p in exponents.items()}
-    except TooLargeError as error:
+    except InputError as error:
         if more:
             raise
         say(f"the error is not measured: {error}")

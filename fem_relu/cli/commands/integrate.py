@@ -5,7 +5,7 @@ from contextlib import suppress
 from fem_relu.cli import sampling
 from fem_relu.cli.options import JsonOption
 from fem_relu.cli.terminal import show, show_json, show_table
-from fem_relu.errors import TooLargeError
+from fem_relu.errors import InputError
 
 
 def command(
@@ -28,7 +28,8 @@ def command(
     integral, error = fit(data, basis, degree).integral(), None
     samples = data if isinstance(data, Samples) else data.samples
     if not isinstance(data, Samples):
-        with suppress(TooLargeError):
+        # The finer rule may be too large, or may land where the formula is 0/0.
+        with suppress(InputError):
             finer = gauss_integral(data.function, list(data.positions.values()), degree)
             error = abs(integral - finer)
     if as_json:

@@ -1,0 +1,132 @@
+"""Fields as arrays on a lattice of at most three axes: what every ParaView format is made from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fem_relu.arrays import Array
+from fem_relu.assembly.field import Field
+from fem_relu.assembly.mesh import Mesh
+from fem_relu.errors import InputError
+from fem_relu.export.lattice import Lattice, sliced
+from fem_relu.expressions import Expression, Steps, evaluate
+from fem_relu.problem.result import Result
+
+SMOOTH_ACROSS = {1: 512, 2: 96, 3: 24}
+"""The fewest samples along each of so many axes at which a curved field looks smooth."""
+POINT_BUDGET = 200_000
+"""Cells are cut into as many parts as the degree only while that gives no more points."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Where to sample: `samples` intervals along each cell, and slices `at` places on some axes."""
+
+    samples: int | None = None
+    at: Mapping[str, float] = field(default_factory=dict)
+
+    def lattice(self, mesh: Mesh, data: Sequence[Expression] = ()) -> Lattice:
+        at, degree = sliced(mesh, self.at, most=3), mesh.space.degree
+        if self.samples is not None:
+            if self.samples < 1:
+                raise InputError("samples: must be 1 or more")
+            return Lattice.over(mesh, self.samples, 1, at, data)
+        if degree == 1 and mesh.domain.map.is_identity:
+            return Lattice.over(mesh, 1, 1, at, data)
+        cells = [len(edges) - 1 for name, edges in mesh.edges.items() if name not in at]
+        affordable = int((POINT_BUDGET / prod(cells)) ** (1 / len(cells)))
+        parts = max(1, min(degree, affordable))
+        return Lattice.over(mesh, parts, SMOOTH_ACROSS[len(cells)], at, data)
+
+
+class Dataset:
+    """Named arrays on a lattice's points and cells. A vector is a list of its components."""
+
+    def __init__(
+        self,
+        lattice: Lattice,
+        fields: Mapping[str, Any],
+        on_cells: Mapping[str, Expression] | None = None,
+    ) -> None:
+        if lattice.kept is not None and not lattice.kept.any():
+            raise InputError("slice: it misses the domain; choose another place")
+        self.lattice = lattice
+        self.shown = _shown_coordinates(lattice)
+        """The physical coordinates that become ParaView's X, Y and Z."""
+        scalars, vectors = self._sorted(fields)
+        expressions = [*scalars.values(), *(part for parts in vectors.values() for part in parts)]
+        values = dict(zip(expressions, lattice.values(expressions), strict=True))
+        self.scalars = {name: values[own] for name, own in scalars.items()}
+        self.vectors = {name: [values[own] for own in parts] for name, parts in vectors.items()}
+        self.cell_data = {
+            name: evaluate(expression, lattice.centres.points)
+            for name, expression in (on_cells or {}).items()
+        }
+
+    @classmethod
+    def of(cls, result: Result, sampling: Sampling | None = None) -> Dataset:
+        images = images_of(result)
+        lattice = (sampling or Sampling()).lattice(result.mesh, list(images.values()))
+        return cls(lattice, result.fields, images)
+
+    def _sorted(
+        self, fields: Mapping[str, Any]
+    ) -> tuple[dict[str, Expression], dict[str, list[Expression]]]:
+        """Scalars and vectors. Past three axes, components that leave the slice become scalars."""
+        scalars, vectors = {}, {}
+        for name, own in fields.items():
+            if isinstance(own, Field):
+                scalars[name] = own.expression
+            else:
+                parts = dict(zip(self.lattice.coordinates, own, strict=True))
+                vectors[name] = [parts.pop(label).expression for label in self.shown]
+                scalars |= {f"{name}_{label}": part.expression for label, part in parts.items()}
+        return scalars, vectors
+
+    @property
+    def position(self) -> list[Array]:
+        coordinates, shape = self.lattice.coordinates, self.lattice.shape
+        return [np.broadcast_to(coordinates[name], shape) for name in self.shown]
+
+    @cached_property
+    def is_mirrored(self) -> bool:
+        """Whether the lattice's axes are left-handed in space, which turns cells inside out."""
+        domain, lattice = self.lattice.mesh.domain, self.lattice
+        if domain.map.is_identity or len(lattice.free) != len(self.shown):
+            return False
+        rows = domain.map.jacobian[[list(domain.physical).index(name) for name in self.shown]]
+        probes = Lattice(
+            lattice.mesh, [x[:: 1 + len(x) // 8] for x in lattice.centres.positions]
+        ).points
+        entries = [[evaluate(row[index], probes).ravel() for index in lattice.free] for row in rows]
+        return bool(np.linalg.det(np.transpose(entries)).sum() < 0)
+
+
+def images_of(result: Result) -> dict[str, Expression]:
+    """The equation's coefficients that are images or arrays, by key."""
+    return {
+        key.removeprefix("equation."): formula
+        for key, formula in result.setup.scope.formulas.items()
+        if key.startswith("equation.") and isinstance(formula, Steps)
+    }
+
+
+def as_vectors(parts: Sequence[Array]) -> Array:
+    """Components side by side, with zeros to make three, which is all that ParaView can draw."""
+    vectors = np.zeros((*parts[0].shape, 3))
+    for index, part in enumerate(parts):
+        vectors[..., index] = part
+    return vectors
+
+
+def _shown_coordinates(lattice: Lattice) -> list[str]:
+    names = list(lattice.coordinates)
+    if len(names) <= 3:
+        return names
+    return [name for name in names if lattice.coordinates[name].size > 1][:3]

@@ -1,6 +1,7 @@
 """One pool of threads for all array work. NumPy, SciPy and our kernels release the GIL."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,7 @@ Outcome = TypeVar("Outcome")
 THREAD_PREFIX = "fem_relu"
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 WORKERS = min(CORES, 16)
+PIECE = 2**16
 
 
 @cache
@@ -25,7 +27,8 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 @cache
-def _blas() -> Any:
+def _blas(with_lapack: bool) -> Any:
+    # SciPy brings a second BLAS, so the libraries are looked up again once it is loaded.
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -33,14 +36,22 @@ def _blas() -> Any:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread: its idle threads spin, and would take the cores from ours."""
-    with _blas().limit(limits=1, user_api="blas"):
+    """Hold BLAS to one thread. Its threads spin, and on a busy machine wait for one another."""
+    if free_workers() < WORKERS:
         yield
+        return
+    with _blas("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas"):
+        yield
+
+
+def free_workers() -> int:
+    """How many threads the caller may use: only its own, if it is one of the pool's."""
+    return 1 if threading.current_thread().name.startswith(THREAD_PREFIX) else WORKERS
 
 
 def in_parallel(work: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
     """`map` on all cores, in order, and only a few items ahead so that memory stays bounded."""
-    if min(len(items), WORKERS) <= 1 or threading.current_thread().name.startswith(THREAD_PREFIX):
+    if min(len(items), free_workers()) <= 1:
         yield from map(work, items)
         return
     pending: deque[Future[Outcome]] = deque()
@@ -53,9 +64,33 @@ def in_parallel(work: Callable[[Item], Outcome], items: Sequence[Item]) -> Itera
             yield pending.popleft().result()
 
 
-def for_each(work: Callable[[Item], object], items: Sequence[Item]) -> None:
-    """Run `work` on all cores for its effect."""
-    deque(in_parallel(work, items), maxlen=0)
+def for_each(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    """The same for many short tasks with small outcomes, which each core takes as it gets free."""
+    if (workers := min(len(items), free_workers())) <= 1:
+        return list(map(work, items))
+    outcomes: list[Any] = [None] * len(items)
+    waiting = deque(enumerate(items))
+
+    def drain(_: int) -> None:
+        while True:
+            try:
+                index, item = waiting.popleft()
+            except IndexError:
+                return
+            outcomes[index] = work(item)
+
+    try:
+        deque(in_parallel(drain, range(workers)), maxlen=0)
+    finally:
+        waiting.clear()
+    return outcomes
+
+
+def in_pieces(work: Callable[..., Outcome], *arrays: Any) -> list[Outcome]:
+    """Call `work` on matching pieces of contiguous arrays, each small enough to stay in cache."""
+    flat = [array.reshape(-1, copy=False) for array in arrays]
+    runs = split(len(flat[0]), len(flat[0]) // PIECE)
+    return for_each(lambda run: work(*(array[run] for array in flat)), runs)
 
 
 def split(length: int, parts: int) -> list[slice]:

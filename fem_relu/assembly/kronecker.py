@@ -24,15 +24,15 @@ class KroneckerSum:
             lines = zip(product.rules, values, product.term.orders, strict=True)
             self.products.append([rule.matrix(own, *orders) for rule, own, orders in lines])
         self.shape = tuple(matrix.shape[0] for matrix in self.products[0])
+        self._runs = split(self.shape[0], prod(self.shape) // TILE_POINTS)
 
     @cached_property
     def _slabs(self) -> list[tuple[slice, list[list[Matrix]]]]:
         """Runs of the first axis whose work stays in cache, each with the factors for its rows."""
         others = [[compact(matrix) for matrix in product[1:]] for product in self.products]
-        runs = split(self.shape[0], prod(self.shape) // (TILE_POINTS // 2))
         return [
             (rows, [[own[0][rows], *rest] for own, rest in zip(self.products, others, strict=True)])
-            for rows in runs
+            for rows in self._runs
         ]
 
     def add_product(self, vector: Array, total: Array) -> None:
@@ -43,13 +43,16 @@ class KroneckerSum:
 
         for_each(work, self._slabs)
 
-    def diagonal(self) -> Array:
+    def add_diagonal(self, total: Array) -> None:
         first = np.stack([product[0].diagonal() for product in self.products], axis=1)
-        others = [
-            outer([np.ones(1), *(matrix.diagonal() for matrix in product[1:])]).ravel()
-            for product in self.products
-        ]
-        return np.einsum("it,tj->ij", first, np.stack(others)).reshape(self.shape)
+        others = np.stack(
+            [outer([np.ones(1), *(m.diagonal() for m in own[1:])]).ravel() for own in self.products]
+        )
+
+        def work(rows: slice) -> None:
+            total[rows] += (first[rows] @ others).reshape(total[rows].shape)
+
+        for_each(work, self._runs)
 
     def to_sparse(self) -> Sparse:
         return sum(map(kronecker, self.products[1:]), kronecker(self.products[0]))

@@ -12,7 +12,7 @@ from fem_relu.assembly.stencil import Stencil
 from fem_relu.assembly.terms import Term
 from fem_relu.basis import Space, apply
 from fem_relu.memory import require_memory
-from fem_relu.parallel import in_parallel
+from fem_relu.parallel import for_each
 
 
 class MatrixFree:
@@ -49,7 +49,7 @@ class MatrixFree:
             ]
             return np.sum(blocks, axis=0)
 
-        total += self._gathered(list(in_parallel(work, self._tiles)))
+        total += self._gathered(for_each(work, self._tiles))
 
     def _gathered(self, blocks: Sequence[Array]) -> Array:
         unfolded = np.zeros(self.space.unfolded_shape)
@@ -57,9 +57,10 @@ class MatrixFree:
             unfolded[tile.window] += block
         return self.space.fold(unfolded)
 
-    def diagonal(self) -> Array:
+    def add_diagonal(self, total: Array) -> None:
         if any(axis.periodic and axis.size <= axis.degree for axis in self.space):
-            return Stencil(self.space, self.terms).diagonal()
+            Stencil(self.space, self.terms).add_diagonal(total)
+            return
 
         def work(item: tuple[Quadrature, list[Array]]) -> Array:
             tile, coefficients = item
@@ -70,7 +71,7 @@ class MatrixFree:
                 blocks.append(apply(squares, values))
             return np.sum(blocks, axis=0)
 
-        return self._gathered(list(in_parallel(work, self._tiles)))
+        total += self._gathered(for_each(work, self._tiles))
 
     def to_sparse(self) -> Sparse:
         return Stencil(self.space, self.terms).to_sparse()

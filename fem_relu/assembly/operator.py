@@ -27,13 +27,15 @@ class Operator:
     """The matrix of some terms. It acts on arrays of `shape`: (components, *space.shape)."""
 
     def __init__(self, mesh: Mesh, terms: Sequence[Term], components: int = 1) -> None:
-        self.mesh, self.space, self.terms = mesh, mesh.space, list(terms)
+        self.mesh, self.space = mesh, mesh.space
+        # A derivative of an order above the degree is zero on every cell.
+        self.terms = [term for term in terms if max(map(max, term.orders)) <= self.space.degree]
         self.components = components
         self.shape = (components, *self.space.shape)
         self.size = prod(self.shape)
         self.neighbours = prod(min(2 * axis.degree + 1, axis.size) for axis in self.space)
         blocks: dict[tuple[int, int], list[Term]] = {}
-        for term in terms:
+        for term in self.terms:
             test, trial = term.pair
             blocks.setdefault((test.component, trial.component), []).append(term)
         self.blocks = {key: _parts(self.space, group) for key, group in blocks.items()}
@@ -59,7 +61,7 @@ class Operator:
         total = np.zeros(self.shape)
         for component in range(self.components):
             for part in self.blocks.get((component, component), []):
-                total[component] += part.diagonal()
+                part.add_diagonal(total[component])
         return total
 
     def to_sparse(self) -> Sparse:

@@ -100,12 +100,13 @@ class Stencil:
         if self.space.periodic:
             total += self.space.fold(target.reshape(self.shape))
 
-    def diagonal(self) -> Array:
+    def add_diagonal(self, total: Array) -> None:
         if any(axis.periodic and axis.size <= axis.degree for axis in self.space):
             # On so short a period a function overlaps its own repeat.
-            return self.to_sparse().diagonal().reshape(self.space.shape)
+            total += self.to_sparse().diagonal().reshape(self.space.shape)
+            return
         band = self._table[len(self._table) // 2, 0]
-        return self.space.fold(self.bands.reshape(-1, *self.shape)[band])
+        total += self.space.fold(self.bands.reshape(-1, *self.shape)[band])
 
     def to_sparse(self) -> Sparse:
         size, count = prod(self.shape), len(self._table)

@@ -9,7 +9,7 @@ import numpy as np
 from fem_relu.arrays import Array
 from fem_relu.assembly.domain import Domain
 from fem_relu.assembly.fixed import Fixed
-from fem_relu.assembly.forms import TRIAL, Form, Measure, dx, unknowns
+from fem_relu.assembly.forms import Form, Measure, dx, unknowns
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.assembly.notation import div, dot, grad
 from fem_relu.expressions import ONE, ZERO, Expression, call, evaluate, where
@@ -53,31 +53,32 @@ class Diffusion:
         if (delay := self._streamline_delay(mesh)) is not None:
             residual = self.left_side(*state) - self.source
             form += delay * dot(self.velocity, grad(v)) * residual * dx
-            notes.append("Convection outruns diffusion across a cell, so it is stabilised (SUPG).")
+            notes.append("Convection is stabilised (SUPG) where it outruns diffusion in a cell.")
         return Model(form, list(fixed), list(inflows), self.conduction(u), notes=notes)
 
     def _streamline_delay(self, mesh: Mesh) -> Expression | None:
-        """The weight of streamline upwinding, or None if no cell's Peclet number exceeds 1.
+        """The weight of streamline upwinding, or None if the grid resolves the convection.
 
-        With f = |velocity in steps per unit time| for steps of a cell over the degree, and
-        Pe = |b|^4 / (2 f b.Kb), it is (coth Pe - 1/Pe) / (2 f). That makes linear elements exact
-        at the nodes in 1D. It weighs the whole residual, so the order of convergence is kept.
+        With f the speed in cells per unit time and Pe = |b|^4 / (2 f b.Kb), linear elements take
+        (coth Pe - 1/Pe) / (2 f), which is exact at the nodes in 1D. Degree k resolves Pe up to
+        about k, and takes (1 - k/Pe) / (2 f) past that: any less lets a layer ring far upstream.
+        It weighs the whole residual, so the order of convergence is kept.
         """
         if self.velocity is None or self.inertia is not ZERO:
             return None
         along_axes = dot(self.domain.map.inverse, self.velocity)
-        steps = [b * mesh.space.degree / mesh.width(index) for index, b in enumerate(along_axes)]
+        steps = [speed / mesh.width(index) for index, speed in enumerate(along_axes)]
         frequency = call("sqrt", dot(steps, steps))
         speed_squared = dot(self.velocity, self.velocity)
         if np.ndim(self.diffusion):
             streamwise = dot(self.velocity, dot(self.diffusion, self.velocity)) / speed_squared
         else:
             streamwise = self.diffusion
-        peclet = speed_squared / (2 * frequency * streamwise)
-        if TRIAL in peclet.names or "t" in peclet.names - set(mesh.space.names):
-            # The Peclet number is not known yet, so let each point decide as it comes.
-            return where(peclet > 1, (1 - 1 / peclet) / (2 * frequency), 0)
-        if not (evaluate(mesh.inside * peclet, mesh.survey()) > 1).any():
+        peclet, degree = speed_squared / (2 * frequency * streamwise), mesh.space.degree
+        is_known = peclet.names <= set(mesh.space.names)
+        if is_known and not (evaluate(mesh.inside * peclet, mesh.survey()) > degree).any():
             return None
-        upwinding = where(peclet > 1e-2, 1 / call("tanh", peclet) - 1 / peclet, peclet / 3)
-        return where(frequency > 0, upwinding / (2 * frequency), 0)
+        if is_known and degree == 1:
+            upwinding = where(peclet > 1e-2, 1 / call("tanh", peclet) - 1 / peclet, peclet / 3)
+            return where(frequency > 0, upwinding / (2 * frequency), 0)
+        return where(peclet > degree, (1 - degree / peclet) / (2 * frequency), 0)

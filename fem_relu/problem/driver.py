@@ -6,6 +6,7 @@ from time import perf_counter
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.assembly.system import System
 from fem_relu.errors import InputError
+from fem_relu.parallel import serial_blas
 from fem_relu.problem.observer import Observer
 from fem_relu.problem.result import Result
 from fem_relu.problem.setup import Setup
@@ -29,7 +30,7 @@ def analysis_of(setup: Setup, system: System) -> str:
 
 def solve_on(setup: Setup, mesh: Mesh, observer: Observer | None = None) -> Result:
     start = perf_counter()
-    with setup.scope.naming_culprits():
+    with setup.scope.naming_culprits(), serial_blas():
         for request in setup.report:
             request.check(mesh)
         model = setup.equation.model(mesh)

@@ -9,6 +9,7 @@ import scipy.sparse
 from fem_relu.arrays import Array, Sparse
 from fem_relu.assembly.operator import Operator
 from fem_relu.memory import require_memory
+from fem_relu.parallel import serial_blas
 from fem_relu.solvers.settings import Inverse, UnsuitableError
 
 Solve = Callable[[Array], Array]
@@ -52,11 +53,13 @@ def factor_bands(bands: Array, symmetric: bool) -> Solve:
 
     width = bands.shape[1] // 2
     if symmetric:
-        cholesky, failed = lapack.dpbtrf(bands[:, width:].T, lower=1)
+        with serial_blas():
+            cholesky, failed = lapack.dpbtrf(bands[:, width:].T, lower=1)
         if not failed:
             return lambda load: lapack.dpbtrs(cholesky, load, lower=1)[0]
     padded = np.pad(bands, [(0, 0), (width, 0)]).T
-    factors, pivots, failed = lapack.dgbtrf(padded, width, width, overwrite_ab=1)
+    with serial_blas():
+        factors, pivots, failed = lapack.dgbtrf(padded, width, width, overwrite_ab=1)
     if failed:
         raise UnsuitableError(SINGULAR)
     return lambda load: lapack.dgbtrs(factors, width, width, load, pivots)[0]
@@ -67,9 +70,11 @@ def factor_sparse(matrix: Sparse) -> Solve:
     from scipy.sparse.linalg import splu
 
     try:
-        return splu(
-            matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.01, options={"SymmetricMode": True}
-        ).solve
+        with serial_blas():
+            options = {"SymmetricMode": True}
+            return splu(
+                matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.01, options=options
+            ).solve
     except RuntimeError:
         raise UnsuitableError(SINGULAR) from None
 

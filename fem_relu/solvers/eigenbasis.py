@@ -1,5 +1,6 @@
 """The eigenvectors of one axis, L V = M V diag(values), as transforms along it."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -9,13 +10,14 @@ import numpy as np
 from fem_relu.arrays import Array
 from fem_relu.basis import along
 from fem_relu.memory import require_memory
-from fem_relu.parallel import WORKERS, for_each, split
+from fem_relu.parallel import for_each, free_workers, serial_blas, split
 from fem_relu.solvers.separable import Pencil
 from fem_relu.solvers.settings import UnsuitableError
 
 SHORT_AXIS = 160
 """Up to this length a matrix product is quicker than a fast transform."""
 PARALLEL_WORK = 2**24
+THREADED_AXIS = 1500
 
 
 class Eigenbasis(Protocol):
@@ -59,7 +61,7 @@ class Dense:
 
 
 def _multiply(matrix: Array, array: Array, axis: int) -> Array:
-    if array.size * len(matrix) < PARALLEL_WORK or array.ndim == 1:
+    if array.size * len(matrix) < PARALLEL_WORK or array.ndim == 1 or free_workers() == 1:
         return along(matrix, array, axis)
     across = 1 if axis == 0 else 0
 
@@ -67,7 +69,7 @@ def _multiply(matrix: Array, array: Array, axis: int) -> Array:
         part = (slice(None),) * across + (run,)
         array[part] = along(matrix, array[part], axis)
 
-    for_each(work, split(array.shape[across], max(WORKERS, array.size // 2**17)))
+    for_each(work, split(array.shape[across], max(free_workers(), array.size // 2**17)))
     return array
 
 
@@ -91,7 +93,7 @@ class Waves:
     def _transform(self, array: Array, axis: int, inverse: bool) -> Array:
         import scipy.fft
 
-        workers = WORKERS if array.size > 2**15 else 1
+        workers = free_workers() if array.size > 2**15 else 1
         if self.periodic:
             # Hartley's transform is the real one with these eigenvalues, and its own inverse.
             spectrum = scipy.fft.fft(array, axis=axis, norm="ortho", workers=workers)
@@ -129,9 +131,14 @@ def _computed(pencil: Pencil) -> Dense:
     for boost in (1, 1e3, 1e6):
         try:
             shifted = (stiffness + boost * (shift or 1) * mass).toarray()
-            vectors = eigh(mass.toarray(), shifted, overwrite_a=True, overwrite_b=True)[1][:, ::-1]
+            with serial_blas() if pencil.size < THREADED_AXIS else nullcontext():
+                vectors = eigh(mass.toarray(), shifted, overwrite_a=True, overwrite_b=True)[1][
+                    :, ::-1
+                ]
         except LinAlgError:
             continue
-        vectors = vectors / np.sqrt(np.abs(np.einsum("ij,ij->j", vectors, mass @ vectors)))
-        return Dense(np.einsum("ij,ij->j", vectors, stiffness @ vectors), vectors.T, vectors)
+        masses = np.abs(np.einsum("ij,ij->j", vectors, mass @ vectors))
+        vectors = np.ascontiguousarray(vectors / np.sqrt(masses))
+        values = np.einsum("ij,ij->j", vectors, stiffness @ vectors)
+        return Dense(values, vectors.T, vectors)
     raise UnsuitableError("an axis has no eigenbasis in working precision")

@@ -7,6 +7,7 @@ import numpy as np
 
 from fem_relu.arrays import Array
 from fem_relu.memory import require_memory
+from fem_relu.parallel import in_pieces
 from fem_relu.solvers.settings import Inverse, UnsuitableError
 
 Product = Callable[[Array], Array]
@@ -18,6 +19,10 @@ GRACE = 20
 
 class IndefiniteError(UnsuitableError):
     """Conjugate gradients met a direction of negative energy."""
+
+
+def dot(left: Array, right: Array) -> float:
+    return float(sum(in_pieces(np.dot, np.ascontiguousarray(left), np.ascontiguousarray(right))))
 
 
 def _watch(history: list[float], target: float, patience: int) -> None:
@@ -38,24 +43,33 @@ def conjugate_gradients(
     """Solve A x = r until sqrt(r . P r), near the error's energy, falls by `reduction`."""
     residual, solution = residual.copy(), np.zeros(residual.shape)
     direction = inverse(residual)
-    energy = np.vdot(residual, direction)
-    history = [float(abs(energy)) ** 0.5]
+    energy = dot(residual, direction)
+    history = [abs(energy) ** 0.5]
+
+    def advance(residual: Array, solution: Array, direction: Array, image: Array) -> None:
+        residual -= np.multiply(image, step, out=image)
+        solution += np.multiply(direction, step, out=image)
+
+    def turn(direction: Array, smoothed: Array) -> None:
+        direction *= energy / previous
+        direction += smoothed
+
     while True:
         image = product(direction)
-        curvature = np.vdot(direction, image)
+        curvature = dot(direction, image)
         if energy <= 0 or curvature <= 0:
             raise IndefiniteError("the operator is not positive definite")
-        image *= energy / curvature
-        residual -= image
-        solution += np.multiply(direction, energy / curvature, out=image)
+        step = energy / curvature
+        in_pieces(advance, residual, solution, direction, image)
+        del image
         smoothed = inverse(residual)
-        previous, energy = energy, np.vdot(residual, smoothed)
+        previous, energy = energy, dot(residual, smoothed)
         history.append(abs(energy) ** 0.5)
         if history[-1] <= reduction * history[0]:
             return solution, len(history) - 1
         _watch(history, reduction * history[0], patience)
-        direction *= energy / previous
-        direction += smoothed
+        in_pieces(turn, direction, smoothed)
+        del smoothed
 
 
 def gmres(

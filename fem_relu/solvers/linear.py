@@ -1,20 +1,17 @@
 """Solve A u = b on the free coefficients, and check the answer against the true residual."""
 
-from contextlib import nullcontext
-
 import numpy as np
 
 from fem_relu.arrays import Array
 from fem_relu.assembly.operator import Operator
 from fem_relu.errors import InputError, SolveError, TooLargeError
-from fem_relu.parallel import serial_blas
+from fem_relu.parallel import in_pieces, serial_blas
 from fem_relu.solvers.choice import Chooser, Method
-from fem_relu.solvers.krylov import IndefiniteError, conjugate_gradients, gmres
+from fem_relu.solvers.krylov import IndefiniteError, conjugate_gradients, dot, gmres
 from fem_relu.solvers.settings import Inverse, Settings, Statistics, UnsuitableError
 
 EPSILON = float(np.finfo(float).eps)
 MAX_PASSES = 30
-THREADED_SIZE = 2**15
 
 
 class LinearSolver:
@@ -34,14 +31,13 @@ class LinearSolver:
         self.operator, self.free, self.settings = operator, free, settings or Settings()
         self.tolerance = self.settings.tolerance_for(operator.space.degree)
         self._not_free = np.flatnonzero(~free)
-        self._roots = diagonal = operator.diagonal()
-        self._is_definite = operator.is_symmetric and diagonal.min(where=free, initial=1) > 0
-        np.abs(diagonal, out=diagonal)
-        largest = diagonal.max()
-        if not np.isfinite(largest):
+        self._roots = operator.diagonal()
+        lowest = np.min(in_pieces(_take_roots, self._roots, np.ascontiguousarray(free)))
+        self._is_definite = operator.is_symmetric and lowest > 0
+        if not np.isfinite(largest := self._roots.max()):
             raise InputError("the coefficients are so large that the matrix overflows")
-        diagonal[diagonal == 0] = largest or 1
-        np.sqrt(diagonal, out=diagonal)
+        if not self._roots.min():
+            self._roots[self._roots == 0] = largest or 1
         regular = free if pins is None else free & ~pins
         self._methods = Chooser(operator, free, regular, self._roots).methods(self.settings.method)
         self._current: tuple[Method, Inverse] | None = None
@@ -93,7 +89,7 @@ class LinearSolver:
         while True:
             method, inverse = self.prepared()
             try:
-                with serial_blas() if load.size > THREADED_SIZE else nullcontext():
+                with serial_blas():
                     return self._refined(method, inverse, load, start, tolerance or self.tolerance)
             except (UnsuitableError, TooLargeError) as error:
                 self._failures.append((method, error))
@@ -122,7 +118,7 @@ class LinearSolver:
             if method.exact:
                 correction, steps = inverse(residual), 1
             else:
-                reduction = max(0.5 * target / size, 1e-14)
+                reduction = max(0.25 * target / size, 1e-14)
                 correction, steps, krylov = self._iterate(method, inverse, residual, reduction)
                 name = f"{krylov}+{method.name}"
             iterations += steps
@@ -133,7 +129,7 @@ class LinearSolver:
             )
             del residual
             image = self.operator @ solution
-            energy = abs(np.vdot(solution, image)) ** 0.5
+            energy = abs(dot(solution, image)) ** 0.5
             residual = self._restricted(np.subtract(load, image, out=image))
             previous, size = size, self.norm(residual)
             rounding = 8 * EPSILON * _length(solution, self._roots, np.multiply)
@@ -165,11 +161,19 @@ class LinearSolver:
         return *gmres(*problem, 1 / self._roots), "gmres"
 
 
+def _take_roots(diagonal: Array, free: Array) -> float:
+    """Overwrite entries with the roots of their sizes, and return the lowest that is free."""
+    lowest = diagonal.min()
+    lowest = lowest if lowest > 0 else diagonal.min(where=free, initial=1)
+    np.sqrt(np.abs(diagonal, out=diagonal), out=diagonal)
+    return lowest
+
+
 def _length(vector: Array, scale: Array, combine: np.ufunc) -> float:
-    """The Euclidean norm of a scaled vector, in pieces that stay in cache."""
-    flat, scales, piece = vector.reshape(-1), scale.reshape(-1), 2**15
-    total = 0.0
-    for start in range(0, len(flat), piece):
-        scaled = combine(flat[start : start + piece], scales[start : start + piece])
-        total += np.einsum("i,i", scaled, scaled)
-    return float(total**0.5)
+    """The Euclidean norm of a scaled vector."""
+
+    def square(piece: Array, scales: Array) -> float:
+        scaled = combine(piece, scales)
+        return scaled @ scaled
+
+    return float(sum(in_pieces(square, np.ascontiguousarray(vector), scale)) ** 0.5)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from fem_relu.arrays import Array
 from fem_relu.assembly.domain import Domain
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.assembly.quadrature import Region
+from fem_relu.basis import Axis
 from fem_relu.errors import InputError
 from fem_relu.expressions import (
     ONE,
@@ -84,14 +86,20 @@ class Measure:
     on: str | Sequence[str] | None = None
     where: Any = 1
     at: Sequence[float] | None = None
+    midpoints: bool = False
+    """Whether `dx` takes one point in each cell: reduced integration."""
 
     # NumPy's numbers must hand a product with a measure over to `__rmul__`.
     __array_ufunc__ = None
 
-    def __call__(self, on: str | Sequence[str] | None = None, where: Any = 1) -> Measure:
+    def __call__(
+        self, on: str | Sequence[str] | None = None, where: Any = 1, midpoints: bool = False
+    ) -> Measure:
+        if midpoints and self.on is not None:
+            raise InputError("midpoints applies to dx alone")
         if on is not None and self.on is None:
             raise InputError("dx has no sides; integrate over them with ds")
-        return replace(self, on=self.on if on is None else on, where=where)
+        return replace(self, on=self.on if on is None else on, where=where, midpoints=midpoints)
 
     def __rmul__(self, integrand: Any) -> Form:
         if np.ndim(integrand):
@@ -108,13 +116,21 @@ class Measure:
             return [(Region(tuple((float(x),) for x in points.values())), integrand)]
         condition = domain.formula(self.where)
         if self.on is None:
-            return [(mesh.volume, _only(mesh.inside & condition, integrand * domain.volume))]
+            region, weight = mesh.volume, domain.volume
+            if self.midpoints:
+                region = Region(tuple(tuple(midpoints(axis).tolist()) for axis in mesh.space))
+                weight = prod(map(mesh.width, range(domain.dimension)), start=weight)
+            return [(region, _only(mesh.inside & condition, integrand * weight))]
         pieces = []
         for face in mesh.faces(self.on):
             area, direction = domain.surface(face.index, face.region.side)
             on_face = substitute(integrand, dict(zip(normal(domain), direction, strict=True)))
             pieces.append((face.region, _only(face.indicator & condition, on_face * area)))
         return pieces
+
+
+def midpoints(axis: Axis) -> Array:
+    return axis.knots[:-1] + axis.widths / 2
 
 
 def _only(condition: Expression, integrand: Expression) -> Expression:

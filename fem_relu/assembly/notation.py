@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from fem_relu.arrays import Array
-from fem_relu.assembly.domain import Domain
+from fem_relu.assembly.domain import RADIAL_POWER, Domain
 from fem_relu.assembly.field import Field
-from fem_relu.assembly.forms import Argument
+from fem_relu.assembly.forms import TRIAL, Argument
 from fem_relu.errors import InputError
-from fem_relu.expressions import ZERO, Expression, lift, walk
+from fem_relu.expressions import ZERO, Expression, derivative, evaluate, lift, symbol, walk, where
 
 
 def tensor(entries: Any) -> Array:
@@ -37,22 +37,68 @@ def diff(value: Any, name: str, domain: Domain | None = None) -> Any:
     return np.frompyfunc(lambda entry: domain.diff(entry, name), 1, 1)(tensor(value))
 
 
+def dt(value: Any, order: int = 1) -> Any:
+    """The derivative in time of each entry, through t and through the trial function."""
+
+    def rate(entry: Expression) -> Expression:
+        trials = [n for n in walk(entry) if isinstance(n, Argument) and n.role == TRIAL]
+        chain = (derivative(entry, trial) * trial.in_time() for trial in trials)
+        is_axis = any("t" in trial.domain.names for trial in trials)
+        return sum(chain, ZERO if is_axis else derivative(entry, symbol("t")))
+
+    for _ in range(order):
+        value = np.frompyfunc(rate, 1, 1)(tensor(value))
+    return value
+
+
+def angles(domain: Domain) -> int:
+    """How many angles the coordinates leave out: 1 if they are cylindrical, and 2 if spherical."""
+    return RADIAL_POWER[domain.coordinates]
+
+
 def grad(value: Any, domain: Domain | None = None) -> Array:
-    """The derivatives along a new last axis: grad(u)[i, j] is d u_i / d x_j."""
-    domain = _domain_of(value, domain)
-    return np.stack([tensor(diff(value, name, domain)) for name in domain.physical], axis=-1)
+    """The derivatives along a new last axis: grad(u)[i, j] is d u_i / d x_j.
+
+    About an axis, the gradient of a vector gains a row and a column for each angle, with u_r / r.
+    """
+    domain, entries = _domain_of(value, domain), tensor(value)
+    slopes = np.stack([tensor(diff(entries, name, domain)) for name in domain.physical], axis=-1)
+    if not angles(domain) or entries.shape != (domain.dimension,):
+        return slopes
+    slopes = tensor(np.pad(slopes, (0, angles(domain))))
+    hoops = np.arange(domain.dimension, len(slopes))
+    slopes[hoops, hoops] = entries[_radial(domain)] / domain.physical["r"]
+    return slopes
 
 
 def div(value: Any, domain: Domain | None = None) -> Any:
     """The divergence of a vector, or of each row of a matrix."""
     domain, entries = _domain_of(value, domain), tensor(value)
-    if entries.shape[-1:] != (domain.dimension,):
-        raise InputError(
-            f"div takes a vector of {domain.dimension} entries, or a matrix of such rows"
-        )
+    size = domain.dimension
+    if angles(domain) and entries.shape == (size + angles(domain),) * 2:
+        rows = div(entries[:size, :size], domain)
+        rows[_radial(domain)] -= trace(entries[size:, size:]) / domain.physical["r"]
+        return rows
+    if entries.shape[-1:] != (size,):
+        raise InputError(f"div takes a vector of {size} entries, or a matrix of such rows")
     if entries.ndim == 1:
         return domain.divergence(list(entries))
     return tensor([div(row, domain) for row in entries])
+
+
+def regular_on_axis(gradient: Array, domain: Domain) -> Array:
+    """The gradient of a vector with u_r / r at its limit, d u_r / d r, where r is zero."""
+    regular = gradient.copy()
+    for hoop in range(domain.dimension, len(gradient)):
+        radius, radial = domain.physical["r"], _radial(domain)
+        reach = evaluate(radius, domain.map.survey()).max()
+        limit = gradient[radial, radial]
+        regular[hoop, hoop] = where(radius > 1e-8 * reach, gradient[hoop, hoop], limit)
+    return regular
+
+
+def _radial(domain: Domain) -> int:
+    return list(domain.physical).index("r")
 
 
 def laplacian(value: Any, domain: Domain | None = None) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fem_relu.assembly.forms import TEST, TRIAL, Argument, Form, Slot
+from fem_relu.assembly.forms import TEST, TRIAL, Argument, Form, Slot, midpoints
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.assembly.quadrature import Region
 from fem_relu.basis import Spline
@@ -17,6 +17,7 @@ from fem_relu.expressions import (
     Operation,
     Points,
     Program,
+    Steps,
     derivative,
     substitute,
     symbol,
@@ -149,5 +150,19 @@ def with_solution(expression: Expression, solution: Sequence[Expression]) -> Exp
         ):
             for _ in range(order):
                 value = derivative(value, symbol(name))
+        replacements[trial] = value
+    return substitute(expression, replacements)
+
+
+def at_midpoints(expression: Expression, mesh: Mesh) -> Expression:
+    """On each cell of a mesh of degree 1, the value that an expression has at its middle."""
+    middles = {a.name: Steps(midpoints(a), {a.name: a.knots}) for a in mesh.space}
+    replacements: dict[Expression, Expression] = {symbol(n): x for n, x in middles.items()}
+    for trial in arguments([expression], TRIAL):
+        value: Expression = trial
+        # The trial function is linear along each axis, so one step of Taylor's series is exact.
+        for (name, middle), order in zip(middles.items(), trial.slot.orders, strict=True):
+            if not order:
+                value += (middle - symbol(name)) * derivative(value, symbol(name))
         replacements[trial] = value
     return substitute(expression, replacements)

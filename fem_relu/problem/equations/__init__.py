@@ -42,3 +42,7 @@ def refuse_idle_keys(scope: Scope, keys: Collection[str], conditions: Collection
                 f"boundary[{index}].{entry.kind}: does not apply when equation.type is {kind!r}; "
                 f"use {' or '.join(conditions)}"
             )
+
+
+def is_manufactured(load: Any) -> bool:
+    return isinstance(load, str) and load.strip() == "manufactured"

@@ -109,7 +109,7 @@ def _layer(mesh: Mesh, face: Face, depth: int) -> tuple[Array, ...]:
     return np.ix_(*lines)
 
 
-def _greville(mesh: Mesh, face: Face, signs: Sequence[int] | None = None) -> Points:
+def _greville(mesh: Mesh, face: Face, signs: Sequence[Any] | None = None) -> Points:
     """The face's Greville points, moved a hair along it in the directions `signs`."""
     positions = [
         axis.greville if signs is None else nudged(axis, axis.greville, signs[index])
@@ -136,26 +136,55 @@ def _held(mesh: Mesh, face: Face, where: Expression) -> Array:
 def _interpolated(mesh: Mesh, trace: Trace, value: Expression) -> Array:
     points = _greville(mesh, trace.face)
     values = evaluate(value, points)
-    if value.names and (may_jump(value) or np.isnan(values).any()):
-        # At a jump, or at a removable gap such as x log x, take the mean of the one-sided limits.
-        total, count = np.zeros((2, *values.shape))
-        for near in _around(mesh, trace.face):
-            counted = evaluate(trace.face.indicator & trace.where, near) != 0
-            total, count = total + np.where(counted, evaluate(value, near), 0), count + counted
-        limits = np.where(count > 0, total / count.clip(1), values)
-        scale = np.abs(limits[np.isfinite(limits)]).max(initial=0)
-        values = np.where(
-            (np.abs(limits - values) <= 1e-8 * scale) | np.isinf(values), values, limits
-        )
-    finite = np.isfinite(values)
-    if (bad := trace.held & ~finite).any():
-        raise NotFiniteError(points.at(int(bad.argmax())))
     if not value.names:
         return values
-    if not finite.all():
-        # Breaks keep what lies outside the held part from reaching into it.
-        values = np.where(finite, values, values[trace.held].mean())
+    if may_jump(value) or np.isnan(values).any():
+        total, count = _one_sided(mesh, trace, value)
+        plain = _coefficients(mesh, trace, values)
+        values = np.where((count > 0) & ~np.isinf(values), total / count.clip(1), plain)
+    else:
+        values = _coefficients(mesh, trace, values)
+    if (bad := trace.held & ~np.isfinite(values)).any():
+        raise NotFiniteError(points.at(int(bad.argmax())))
+    return np.where(trace.held, values, 0)
+
+
+def _coefficients(mesh: Mesh, trace: Trace, samples: Array) -> Array:
+    """Interpolate along the face. A sample that is not finite spoils its own coefficient only."""
+    finite = np.isfinite(samples)
+    values = np.where(finite, samples, samples[finite].mean() if finite.any() else 0)
     for index, axis in enumerate(mesh.space):
         if index != trace.face.index:
             values = solve_along(axis.interpolate, values, index)
-    return values
+    return np.where(finite, values, np.nan)
+
+
+def _one_sided(mesh: Mesh, trace: Trace, value: Expression) -> tuple[Array, Array]:
+    """The sum and the number of each coefficient's values from the stretches between breaks.
+
+    Each stretch sees only its own limit at a break, so a jump leaves no ripple, and the function
+    at the break gets the mean. One pass serves every other stretch along an axis.
+    """
+    passes: list[list[tuple[Any, Any]]] = []
+    for index, axis in enumerate(mesh.space):
+        breaks, shape = np.sort(axis.breaks), [-1] + [1] * (mesh.space.dimension - index - 1)
+        before, after = (
+            np.searchsorted(breaks, nudged(axis, axis.greville, s)) % 2 for s in (-1, 1)
+        )
+        stretches = [
+            (
+                np.where(after == parity, 1, -1),
+                ((before == parity) | (after == parity)).reshape(shape),
+            )
+            for parity in (0, 1)
+        ]
+        passes.append([(0, True)] if index == trace.face.index else stretches)
+    total, count = np.zeros((2, *trace.held.shape))
+    for choice in product(*passes):
+        near = _greville(mesh, trace.face, [signs for signs, _ in choice])
+        counted = evaluate(trace.face.indicator & trace.where, near) != 0
+        for _, members in choice:
+            counted = counted & members
+        total += np.where(counted, _coefficients(mesh, trace, evaluate(value, near)), 0)
+        count += counted
+    return total, count

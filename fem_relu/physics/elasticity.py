@@ -68,7 +68,7 @@ class Elasticity:
 
     def left_side(self, u: Array, acceleration: Array) -> Array:
         """The strong form, from which a force is manufactured."""
-        return acceleration * self.density - div(self.stress(self.strain(u)), self.domain)
+        return tensor(self.density * acceleration - div(self.stress(self.strain(u)), self.domain))
 
     def in_space(self, u: Array) -> tuple[Array, Array]:
         """The 3 x 3 strain and stress: along the axes, then round them, then across the rest."""

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import fem_relu
 from fem_relu import InputError, SolveError
+from fem_relu.assembly.distances import separable_distances
 
 EXACT = {1: "exp(x)*sin(3*x)", 2: "exp(x*y)*sin(2*x + y)", 3: "exp(x*y)*sin(x + y + 2*z)"}
 HELD = [{"on": "all", "value": "exact"}]
@@ -172,7 +173,7 @@ def problems(draw):
         boundary = []
         for index, kind in enumerate(["v", *kinds[1:]]):
             side = ["min", "max"][(index % 2) ^ (mirrored and index < 2)]
-            datum = "sin({0} + 2*{1})".format(*places)
+            datum = f"sin({places[0]} + 2*{places[1]})"
             entry = {
                 "v": {"value": datum},
                 "f": {"flux": f"{unit / length}*{datum}"},
@@ -298,3 +299,19 @@ def test_functions_and_arrays_may_stand_for_formulas():
     by_text = solve(2, 8, 2, ZERO, diffusion="where(x < 0.5, 1, 3)", source="x*y")
     by_python = solve(2, 8, 2, ZERO, diffusion=np.array([[1], [3]]), source=lambda x, y: x * y)
     assert by_python.u(0.3, 0.4) == pytest.approx(by_text.u(0.3, 0.4), rel=1e-12)
+
+
+@pytest.mark.parametrize(("cells", "degree"), [(200_000, 1), (30_000, 4)])
+def test_a_very_fine_axis_keeps_its_digits(cells, degree):
+    assert solve(1, cells, degree, ZERO, source=1).u(0.5) == pytest.approx(0.125, abs=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("dimension", "cells", "degree"), [(2, [150, 120], 1), (2, 130, 3), (3, 25, 2)]
+)
+def test_separable_error_norms_equal_those_by_quadrature(dimension, cells, degree):
+    exact = "300 + sin(3*x + y)*exp(y)" + " + x*z^3" * (dimension == 3)
+    result = solve(dimension, cells, degree, exact=exact)
+    slow = {norm: result.u.error(exact, norm) for norm in ("l2", "h1")}
+    fast = separable_distances(result.mesh, result.u.spline, result.setup.equation.exact)
+    assert fast == pytest.approx(slow, rel=1e-3)

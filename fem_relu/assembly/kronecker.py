@@ -9,7 +9,7 @@ import numpy as np
 from fem_relu.arrays import Array, Matrix, Sparse
 from fem_relu.assembly.factors import Factored
 from fem_relu.assembly.quadrature import TILE_POINTS
-from fem_relu.basis import apply
+from fem_relu.basis import along, apply
 from fem_relu.basis.tensor import compact, kronecker, outer
 from fem_relu.parallel import for_each, split
 
@@ -18,6 +18,7 @@ class KroneckerSum:
     """sum_t A_t1 x ... x A_td, with one sparse matrix for each product and axis."""
 
     def __init__(self, factored: Sequence[Factored]) -> None:
+        self.factored = factored
         self.products: list[list[Sparse]] = []
         for product in factored:
             values = [product.scale * product.values[0], *product.values[1:]]
@@ -42,6 +43,21 @@ class KroneckerSum:
                 total[rows] += apply(matrices, vector)
 
         for_each(work, self._slabs)
+
+    def add_careful_product(self, vector: Array, total: Array) -> None:
+        """The same through the Gauss points: B_test^T W B_trial along each axis.
+
+        The rows of a stored stiffness matrix sum to zero only up to rounding, which acts as a
+        false reaction of size eps / h^2. Taking the derivative first avoids it.
+        """
+        for product in self.factored:
+            result = vector
+            lines = zip(product.rules, product.values, product.term.orders, strict=True)
+            for index, (rule, values, (test, trial)) in enumerate(lines):
+                at_points = along(rule.whole_basis(trial), result, index)
+                np.moveaxis(at_points, index, -1)[...] *= values * rule.weights
+                result = along(rule.whole_basis(test).T, at_points, index)
+            total += product.scale * result
 
     def add_diagonal(self, total: Array) -> None:
         first = np.stack([product[0].diagonal() for product in self.products], axis=1)

@@ -11,9 +11,9 @@ from fem_relu.assembly.forms import Measure, dx
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.assembly.quadrature import Quadrature, Region
 from fem_relu.assembly.terms import Term, by_region
-from fem_relu.basis import Space, apply
+from fem_relu.basis import Space, Spline, apply
 from fem_relu.basis.tensor import outer
-from fem_relu.expressions import Expression, Program
+from fem_relu.expressions import ONE, Expression, Program
 from fem_relu.parallel import in_parallel
 
 Outcome = TypeVar("Outcome")
@@ -80,6 +80,15 @@ def integrate(
         weights = [rule.sample_weights[None] for rule in tile.rules]
         return [apply(weights, own).item() for own in values]
 
+    plain = measure.on is None and measure.at is None and mesh.domain.volume is ONE
+    splines = [f for f in integrands if isinstance(f, Spline) and f.space is mesh.space]
+    if (
+        plain
+        and mesh.kept is None
+        and mesh.domain.formula(measure.where) is ONE
+        and len(splines) == len(integrands)
+    ):
+        return [spline.integral() for spline in splines]
     totals = np.zeros(len(integrands))
     for pieces in zip(*(measure.pieces(mesh, integrand) for integrand in integrands), strict=True):
         coefficients = [coefficient for _, coefficient in pieces]

@@ -145,15 +145,16 @@ class Rule:
     def load(self, coefficient: Array, order: int) -> Array:
         """The integrals of f B_i for every function of the axis."""
         values = np.broadcast_to(coefficient, len(self.weights)) * self.weights
-        return self._whole_basis(order).T @ values
+        return self.whole_basis(order).T @ values
 
     def matrix(self, coefficient: Array, test: int, trial: int) -> Sparse:
         """The integrals of f B_i B_j, with the given derivatives, for every pair of functions."""
-        weighted = self._whole_basis(trial).copy()
+        weighted = self.whole_basis(trial).copy()
         weighted.data *= np.repeat(coefficient * self.weights, np.diff(weighted.indptr))
-        return (self._whole_basis(test).T @ weighted).tocsr()
+        return (self.whole_basis(test).T @ weighted).tocsr()
 
-    def _whole_basis(self, order: int) -> Sparse:
+    def whole_basis(self, order: int) -> Sparse:
+        """B[p, i] for every function of the axis."""
         return self._remembered(
             ("whole", order), lambda: self.axis.matrix_on_cells(self.cells, self.offsets, order)
         )

@@ -69,7 +69,14 @@ def _built(
                 if not any(other.startswith(f"grid.{rival}") for other in changes):
                     data = _with(data, ["grid", rival], None, key)
         data = _with(data, parts, value, key)
+        if parts[:2] == ["grid", "knots"] and "grid.cells" not in changes and _has_all_knots(data):
+            data = _with(data, ["grid", "cells"], None, key)
     return Problem(name, data, validated(ProblemFile, data), folder, path)
+
+
+def _has_all_knots(data: Mapping[str, Any]) -> bool:
+    tables = validated(ProblemFile, data)
+    return len(tables.grid.knots or ()) == len(tables.domain.box)
 
 
 def _with(table: Any, parts: Sequence[str], value: Any, key: str) -> Any:

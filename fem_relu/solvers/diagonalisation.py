@@ -70,7 +70,7 @@ class Diagonalisation:
         return [(slice(None),) * axis + (run,) for run in runs]
 
     def _diagonal_solvers(self, basis: Eigenbasis, shifts: Array, floating: bool) -> list[Inverse]:
-        values = basis.values.reshape(-1, *[1] * (shifts.ndim - 1)).astype(self.precision)
+        values: Array = basis.values.reshape(-1, *[1] * (shifts.ndim - 1)).astype(self.precision)
         shifts = shifts.astype(self.precision)
 
         def solve(lines: tuple[slice, ...], block: Array) -> Array:

@@ -12,6 +12,8 @@ from fem_relu.solvers.settings import Inverse, Settings, Statistics, UnsuitableE
 
 EPSILON = float(np.finfo(float).eps)
 MAX_PASSES = 30
+ILL_CONDITIONED = 1e-8
+"""Where rounding alone leaves more of the residual than this, the solution is polished."""
 
 
 class LinearSolver:
@@ -112,6 +114,7 @@ class LinearSolver:
         if not np.isfinite(first):
             raise SolveError("the load is so large that the residual overflows")
         name, iterations, target = method.name, 0, tolerance * first
+        rounding = 0.0
         for _ in range(MAX_PASSES):
             if size == 0:
                 break
@@ -141,6 +144,9 @@ class LinearSolver:
                 raise UnsuitableError(f"the residual stalled at {size / first:.1e}")
         else:
             raise UnsuitableError(f"the residual was still {size / first:.1e}")
+        if method.exact and solution is not None and rounding > ILL_CONDITIONED * first:
+            solution, steps = self._polished(inverse, load, solution)
+            iterations += steps
         reason = method.reason
         if self._failures:
             failed, error = self._failures[-1]
@@ -148,6 +154,16 @@ class LinearSolver:
         if solution is None or solution is start:
             solution = np.zeros(load.shape) if start is None else start.copy()
         return solution, Statistics(name, reason, iterations, size / (first or 1))
+
+    def _polished(self, inverse: Inverse, load: Array, solution: Array) -> tuple[Array, int]:
+        """Win back the digits that rounding in the stored matrix cost, while corrections shrink."""
+        previous, steps = np.abs(solution).max(), 0
+        while self.operator.is_factored and previous > 1e-10 * np.abs(solution).max():
+            correction = inverse(self._restricted(load - self.operator.product(solution, True)))
+            if not (change := np.abs(correction).max()) < previous / 4:
+                break
+            solution, previous, steps = solution + correction, change, steps + 1
+        return solution, steps
 
     def _iterate(
         self, method: Method, inverse: Inverse, residual: Array, reduction: float

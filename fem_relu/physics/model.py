@@ -21,4 +21,6 @@ class Model:
     conduction: Array | None = None
     """The vector whose outward normal part flows in, if the equation has a flux."""
     find_kernel: FindKernel = constant_kernel
+    recovered: dict[Expression, Expression] = field(default_factory=dict)
+    """Parts of the outputs that this mesh reads in a way of its own, each with that way."""
     notes: list[str] = field(default_factory=list)

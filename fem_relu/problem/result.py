@@ -16,7 +16,7 @@ from fem_relu.assembly.forms import ds, dx
 from fem_relu.assembly.system import System
 from fem_relu.assembly.terms import at_state
 from fem_relu.errors import InputError
-from fem_relu.expressions import Expression
+from fem_relu.expressions import Expression, substitute
 from fem_relu.physics.fluxes import side_fluxes
 from fem_relu.physics.model import Model
 from fem_relu.problem.reports import Request
@@ -62,7 +62,7 @@ class Result:
 
     def solved(self, expression: Expression) -> Expression:
         """The expression with the solution, and the time, put in."""
-        return at_state(expression, self._splines, self.time)
+        return at_state(substitute(expression, self.model.recovered), self._splines, self.time)
 
     def field(self, formula: Any, name: str = "field") -> Any:
         """A formula such as "diff(u, x)^2" as a field, or a list of formulas as a list of them."""

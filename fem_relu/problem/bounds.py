@@ -1,0 +1,248 @@
+"""Bounds on a function as bounds on its coefficients.
+
+B-splines are positive and sum to one, so a spline lies above another if its coefficients do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.sparse
+
+from fem_relu.arrays import Array
+from fem_relu.assembly.fixed import Fixed, find_traces
+from fem_relu.assembly.forms import Argument, Measure, unknowns
+from fem_relu.assembly.mesh import Mesh, nudged
+from fem_relu.assembly.system import System
+from fem_relu.assembly.terms import at_state
+from fem_relu.basis import Axis, Spline
+from fem_relu.basis.limited import limited_coefficients
+from fem_relu.errors import InputError, NotFiniteError
+from fem_relu.expressions import ONE, Expression, Points, evaluate
+from fem_relu.expressions.jumps import may_jump
+from fem_relu.problem.scope import under
+from fem_relu.solvers.constraints import Constraints, Origin
+
+if TYPE_CHECKING:
+    from fem_relu.problem.setup import Setup
+
+SIDES = {"lower": -1, "upper": 1, "value": 0}
+ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Constraint:
+    """One [[constraint]]: `limits`, by their keys, on a quantity that is affine in the solution."""
+
+    key: str
+    quantity: Expression
+    limits: dict[str, Expression]
+    measure: Measure
+    is_integral: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.key}.{next(iter(self.limits))}" if len(self.limits) == 1 else self.key
+
+    @property
+    def is_bound(self) -> bool:
+        """Whether it limits the solution itself, or one component, throughout some region."""
+        plain = isinstance(self.quantity, Argument) and not any(self.quantity.slot.orders)
+        return plain and not self.is_integral and self.measure.at is None
+
+    @property
+    def component(self) -> int:
+        assert isinstance(self.quantity, Argument)
+        return self.quantity.slot.component
+
+
+@dataclass(frozen=True, eq=False)
+class _Limit:
+    """One limit of one component, with its `values` at the Greville points; NaN off its region."""
+
+    name: str
+    side: int
+    component: int
+    values: Array
+
+
+def with_bounds(
+    setup: Setup, system: System, bounds: Sequence[Constraint], time: float | None
+) -> Constraints:
+    """The constraints that these bounds make, after checking them against each other."""
+    mesh, limits = system.mesh, []
+    for bound in bounds:
+        marked = marked_functions(mesh, bound)
+        for kind, formula in bound.limits.items():
+            values = sampled(mesh, bound, at_state(formula, [], time), marked, SIDES[kind])
+            limits.append(_Limit(f"{bound.key}.{kind}", SIDES[kind], bound.component, values))
+    for one, other in combinations(limits, 2):
+        if one.component == other.component and (index := _clash(one, other)) is not None:
+            raise _contradiction(setup, mesh, one, other.name, other.values[index], index)
+    if limits and system.traces:
+        _require_agreement(setup, system, limits, time)
+    lower, upper, origins = np.full(system.shape, -np.inf), np.full(system.shape, np.inf), []
+    for limit in limits:
+        coefficients = limited_coefficients(system.space, limit.values)
+        marked = np.zeros(system.shape, bool)
+        marked[limit.component] = ~np.isnan(limit.values)
+        for side, array, stricter in ((-1, lower, np.fmax), (1, upper, np.fmin)):
+            if limit.side != -side:
+                stricter(array[limit.component], coefficients, out=array[limit.component])
+                origins.append(Origin(limit.name, side, marked))
+    # Limits that only touch can have coefficients that cross.
+    crossed = lower > upper
+    lower[crossed] = upper[crossed] = (lower[crossed] + upper[crossed]) / 2
+    rows = scipy.sparse.csr_array((0, lower.size))
+    return Constraints(lower, upper, rows, np.empty(0), np.empty(0), (), tuple(origins))
+
+
+def marked_functions(mesh: Mesh, constraint: Constraint) -> Array:
+    """The functions whose Greville points lie in the closure of a constraint's region."""
+    on, where = constraint.measure.on, constraint.measure.where
+    if on is None and where is ONE:
+        return mesh.active
+    marked = np.zeros(mesh.space.shape, bool)
+    if on is not None:
+        with under(f"{constraint.key}.on"):
+            traces = find_traces(mesh, [Fixed(unknowns(mesh.domain)[0], 0, on, where)])
+        for trace in traces:
+            marked[trace.index] |= trace.held
+    else:
+        anchors = [_anchors(axis) for axis in mesh.space]
+        for points in (mesh.grid(anchors), *_quadrants(mesh, mesh.grid(anchors))):
+            marked |= evaluate(mesh.inside & where, points) != 0
+    if not (marked := marked & mesh.active).any():
+        raise InputError(
+            f"{constraint.key}.{'on' if where is ONE else 'where'}: holds at no point of the grid; "
+            "if the region is small, use more cells"
+        )
+    return marked
+
+
+def _anchors(axis: Axis) -> Array:
+    """The Greville points, except that all the functions alive at a break stand on it."""
+    anchors = axis.greville.copy()
+    if len(axis.breaks):
+        alive = axis.matrix(axis.breaks).tocoo()
+        large = alive.data > 1e-9
+        anchors[alive.col[large]] = axis.breaks[alive.row[large]]
+    return anchors
+
+
+def _quadrants(mesh: Mesh, points: Points) -> Iterator[Points]:
+    """The points, moved a hair in each diagonal direction."""
+    for signs in product((-1, 1), repeat=mesh.space.dimension):
+        moves = zip(mesh.space, signs, strict=True)
+        yield Points({axis.name: nudged(axis, points[axis.name], sign) for axis, sign in moves})
+
+
+def sampled(
+    mesh: Mesh, constraint: Constraint, formula: Expression, marked: Array, side: int
+) -> Array:
+    """A formula at the `marked` Greville points, and NaN at the others.
+
+    At a jump, a lower (`side` -1) or upper (1) limit takes its stricter value, and others the mean.
+    """
+    grid = mesh.grid(mesh.space.greville)
+    values = np.where(marked, evaluate(formula, grid), np.nan)
+    doubtful = np.isnan(values)
+    if may_jump(formula):
+        for axis in mesh.space:
+            doubtful |= np.isin(grid[axis.name], [axis.start, axis.end, *axis.breaks])
+    if (doubtful := doubtful & marked).any():
+        points = Points(
+            {name: np.broadcast_to(x, grid.shape)[doubtful] for name, x in grid.items()}
+        )
+        region = mesh.inside & constraint.measure.where
+        near = np.ma.masked_array(
+            [evaluate(formula, moved) for moved in _quadrants(mesh, points)],
+            [evaluate(region, moved) == 0 for moved in _quadrants(mesh, points)],
+        )
+        own = values[doubtful]
+        limits = (near.mean, near.min, near.max)[side](axis=0).filled(own)
+        scale = np.abs(values[np.isfinite(values)]).max(initial=0)
+        with np.errstate(invalid="ignore"):
+            values[doubtful] = np.where(np.abs(limits - own) <= 1e-9 * scale, own, limits)
+    if side:
+        # A limit that is infinitely slack, as log(r) is at 0, is none.
+        slack = values == side * np.inf
+        values[slack], marked = np.nan, marked & ~slack
+    if (bad := marked & ~np.isfinite(values)).any():
+        raise NotFiniteError(grid.at(int(bad.argmax())))
+    return values
+
+
+def _clash(one: _Limit, other: _Limit) -> tuple[int, ...] | None:
+    """Where two limits leave no room between them, if they do anywhere."""
+    if one.side == other.side != 0:
+        return None
+    difference = one.values - other.values
+    side = other.side or -one.side
+    excess = np.nan_to_num(side * difference if side else np.abs(difference), nan=-np.inf)
+    index = np.unravel_index(excess.argmax(), excess.shape)
+    if excess[index] <= 0:
+        return None
+    scale = min(np.nanmax(np.abs(limit.values)) for limit in (one, other)) or np.nanmax(
+        np.abs(difference)
+    )
+    return tuple(map(int, index)) if excess[index] > ROUNDING * scale else None
+
+
+def _require_agreement(
+    setup: Setup, system: System, limits: Sequence[_Limit], time: float | None
+) -> None:
+    """Refuse a limit that the value held on some face does not meet."""
+    mesh = system.mesh
+    splines = [Spline(system.space, values) for values in system.held_values(time)]
+    for trace, limit in product(system.traces, limits):
+        if trace.component != limit.component:
+            continue
+        lines = [line.ravel() for line in trace.index]
+        points = mesh.grid([x[line] for x, line in zip(mesh.space.greville, lines, strict=True)])
+        own = np.where(trace.held, limit.values[trace.index], np.nan)
+        face = trace.face
+        is_first_layer = np.isin(
+            points[mesh.space.names[face.index]], face.region.planes[face.index] or ()
+        )
+        if np.isnan(own).all() or not is_first_layer.all():
+            continue
+        # The formula may be undefined at a point, and the spline is blurred where values jump.
+        held = [
+            evaluate(at_state(trace.value, [], time), points),
+            splines[limit.component].values(points),
+        ]
+        excess = np.fmin(*(limit.side * (h - own) if limit.side else np.abs(h - own) for h in held))
+        worst = np.unravel_index(np.nan_to_num(excess, nan=-np.inf).argmax(), excess.shape)
+        if excess[worst] > 0 and excess[worst] > ROUNDING * _size(limit, own[worst], held[1]):
+            index = tuple(int(line[i]) for line, i in zip(lines, worst, strict=True))
+            name = _holder(setup, mesh, trace.face.name)
+            raise _contradiction(setup, mesh, limit, name, float(held[1][worst]), index)
+
+
+def _size(limit: _Limit, *values: Array) -> float:
+    return max(np.nanmedian(np.abs(limit.values)), *(np.abs(own).max() for own in values))
+
+
+def _holder(setup: Setup, mesh: Mesh, side: str) -> str:
+    """The [[boundary]] entries that hold a value on a side."""
+    entries = {
+        f"boundary[{index}].{entry.kind}": entry
+        for index, entry in enumerate(setup.tables.boundary)
+        if entry.kind in ("value", "support") and side in mesh.side_names(entry.on)
+    }
+    return " or ".join([key for key, entry in entries.items() if side in entry.on] or entries)
+
+
+def _contradiction(
+    setup: Setup, mesh: Mesh, limit: _Limit, other: str, value: float, index: tuple[int, ...]
+) -> InputError:
+    point = {axis.name: axis.greville[i] for axis, i in zip(mesh.space, index, strict=True)}
+    return InputError(
+        f"{limit.name}: contradicts {other}: at {setup.scope.place(point)} they are "
+        f"{limit.values[index]:.10g} and {value:.10g}"
+    )

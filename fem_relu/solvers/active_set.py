@@ -1,0 +1,118 @@
+"""The primal-dual active-set method, started from the solution on a coarser grid.
+
+Each step holds the limits that are guessed to act, solves on the rest, and guesses again from the
+signs of the forces and the gaps: Newton's method on the complementarity conditions. It needs no
+symmetry. Without an M-matrix it can cycle, so it watches its error and says when it has failed.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fem_relu.arrays import Array
+from fem_relu.solvers.complementarity import Complementarity, Iterate, length
+from fem_relu.solvers.saddle import saddle_inverse
+from fem_relu.solvers.settings import UnsuitableError
+
+MAX_STEPS = 60
+PATIENCE = 10
+"""Steps that may pass without a new least error."""
+ROUGH_REDUCTION = 0.02
+"""How well a face is solved while the guess still changes."""
+COARSE_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True)
+class Goal:
+    """An error of `tolerance` times the `first` one or, if smaller, the solution's energy."""
+
+    tolerance: float
+    first: float
+
+    def target(self, iterate: Iterate) -> float:
+        return max(self.tolerance * min(self.first, iterate.energy), iterate.rounding)
+
+
+@dataclass
+class Outcome:
+    best: Iterate
+    steps: int
+    converged: bool
+
+
+def active_set(
+    problem: Complementarity, iterate: Iterate, goal: Goal, max_steps: int = MAX_STEPS
+) -> Outcome:
+    """Iterate from a guess, whose sides need not be those that its own forces suggest."""
+    best, record, since, steps = iterate, np.inf, 0, 0
+    settled = not problem.has_bounds
+    while iterate.error > goal.target(iterate):
+        if steps == max_steps or since == PATIENCE:
+            return Outcome(best, steps, False)
+        previous, steps = iterate, steps + 1
+        try:
+            iterate = _step(problem, previous, goal.target(previous), settled)
+        except UnsuitableError:
+            return Outcome(best, steps, False)
+        if not np.isfinite(iterate.error):
+            return Outcome(best, steps, False)
+        # Going straight from one limit to the other is what makes two-sided problems cycle.
+        iterate.sides[iterate.sides * previous.sides < 0] = 0
+        iterate.row_sides[iterate.row_sides * previous.row_sides < 0] = 0
+        settled = np.array_equal(iterate.sides, previous.sides)
+        best = iterate if iterate.error < best.error else best
+        since = 0 if iterate.error < 0.99 * record else since + 1
+        record = min(record, iterate.error)
+        if iterate.error > previous.error / 2:
+            if best.error <= 100 * best.rounding:
+                return Outcome(best, steps, True)
+            if since and settled and np.array_equal(iterate.row_sides, previous.row_sides):
+                return Outcome(best, steps, False)
+    return Outcome(iterate, steps, True)
+
+
+def _step(problem: Complementarity, iterate: Iterate, target: float, settled: bool) -> Iterate:
+    level, free, acting = problem.level, iterate.sides == 0, iterate.row_sides != 0
+    values, multipliers = problem.on_sides(iterate), iterate.multipliers * acting
+    residual = problem.pushed(multipliers) - level.product(values)
+    residual *= free
+    rows, misses = None, np.empty(0)
+    if acting.any():
+        rows = problem.rows[acting]
+        limits = np.where(iterate.row_sides < 0, problem.row_lower, problem.row_upper)
+        misses = limits[acting] - rows @ values
+    reduction = 0.3 * target / (length(residual / level.roots) or np.inf)
+    reduction = min(max(reduction, 1e-13 if settled else ROUGH_REDUCTION), 0.1)
+    correction, pushes = saddle_inverse(level, free, rows)(residual, misses, reduction)
+    values += correction
+    multipliers[acting] += pushes
+    return problem.judged(values, multipliers)
+
+
+def from_coarser_grids(problem: Complementarity, start: Array) -> Iterate | None:
+    """A guess whose contact set is right to about a cell, or None if there is no coarser grid.
+
+    An active-set step moves the edge of the contact set by about one cell, so with this guess the
+    number of steps does not grow with the grid.
+    """
+    if (coarse := problem.coarser()) is None:
+        return None
+    assert problem.level.coarser is not None
+    transfer = problem.level.coarser[1]
+    origin = coarse.judged(transfer.sampled(start).clip(coarse.lower, coarse.upper))
+    guess, goal = from_coarser_grids(coarse, origin.values), Goal(COARSE_TOLERANCE, origin.error)
+    outcome = active_set(coarse, guess or origin, goal)
+    found = outcome.best
+    if guess is None and not outcome.converged:
+        from fem_relu.solvers.interior import interior_point
+
+        found = interior_point(coarse, origin).best
+    values = transfer.prolonged(found.values).clip(problem.lower, problem.upper)
+    iterate = problem.judged(values, found.multipliers / coarse.row_scale)
+    # The forces of an interpolated guess are noise, so take the contact set from the coarse one.
+    share = transfer.prolonged(found.sides * ~coarse.fixed * 1.0)
+    share /= transfer.prolonged(~coarse.fixed * 1.0).clip(1e-300)
+    iterate.sides = ((share > 0.75) & (problem.upper < np.inf)).astype(np.int8)
+    iterate.sides[((share < -0.75) & (problem.lower > -np.inf)) | problem.fixed] = -1
+    iterate.row_sides = found.row_sides
+    return iterate

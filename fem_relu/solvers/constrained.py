@@ -1,0 +1,194 @@
+"""Linear problems under bounds and linear constraints."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fem_relu.arrays import Array
+from fem_relu.assembly.operator import Operator
+from fem_relu.assembly.system import System
+from fem_relu.errors import InputError, SolveError
+from fem_relu.parallel import serial_blas
+from fem_relu.solvers import feasibility
+from fem_relu.solvers.active_set import Goal, Outcome, active_set, from_coarser_grids
+from fem_relu.solvers.complementarity import Complementarity, Iterate, length
+from fem_relu.solvers.constraints import Constraints, Forces
+from fem_relu.solvers.direct import bandwidth
+from fem_relu.solvers.kernel import constant_kernel
+from fem_relu.solvers.levels import Level
+from fem_relu.solvers.settings import Settings, Statistics
+from fem_relu.solvers.steady import FindKernel
+
+WARM_STEPS = 8
+"""After this many steps from a warm start, a coarser grid is the quicker way on."""
+POLISHING_STEPS = 12
+QUICK_BAND = 3e8
+"""Floating-point operations of a banded factorisation that is done before Numba has loaded."""
+
+
+class ConstrainedSolver:
+    """Set up once for an operator, it solves for any number of loads and constraints.
+
+    If the operator is singular, `pins` marks one coefficient for each null mode.
+    """
+
+    def __init__(
+        self,
+        operator: Operator,
+        free: Array,
+        settings: Settings | None = None,
+        pins: Array | None = None,
+    ) -> None:
+        self.operator, self.free, self.settings = operator, free, settings or Settings()
+        self.tolerance = self.settings.tolerance_for(operator.space.degree)
+        self._held = np.flatnonzero(~free)
+        flat_pins = np.zeros(operator.size, bool) if pins is None else pins.ravel()
+        self._level = Level(operator, flat_pins, [])
+
+    def solve(
+        self, load: Array, start: Array, constraints: Constraints, warm: bool = True
+    ) -> tuple[Array, Statistics, Forces]:
+        """The solution, from a `start` that has the held values and, if `warm`, a good guess."""
+        feasibility.require_ordered(constraints, self.free)
+        lower, upper = constraints.lower.flatten(), constraints.upper.flatten()
+        lower[self._held] = upper[self._held] = start.ravel()[self._held]
+        row_limits = constraints.row_lower, constraints.row_upper
+        level = self._level
+        problem = Complementarity(level, load.ravel(), (lower, upper), constraints.rows, row_limits)
+        if problem.has_rows:
+            feasibility.require_reachable(problem, constraints, self.free)
+        level.methods = level.methods or self._face_methods(problem)
+        with serial_blas():
+            origin = problem.judged(start.ravel().clip(lower, upper))
+            if not np.isfinite(origin.error):
+                raise SolveError("the load is so large that the residual overflows")
+            outcome, method, reason = self._search(problem, origin, constraints, warm)
+        found = outcome.best
+        values = problem.on_sides(found).clip(lower, upper)
+        method += f"+{level.faces.name}" if level.faces else ""
+        statistics = Statistics(method, reason, outcome.steps, found.error / (origin.error or 1))
+        return values.reshape(load.shape), statistics, self._forces(problem, found, values, origin)
+
+    def _face_methods(self, problem: Complementarity) -> list[str]:
+        method, operator = self.settings.method, self.operator
+        if method not in ("auto", "qp"):
+            return [method, "direct"] if method != "banded" and method != "sparse" else [method]
+        if operator.space.dimension == 1 or operator.size * bandwidth(operator) ** 2 <= QUICK_BAND:
+            return ["direct"]
+        if not problem.has_bounds:
+            return ["auto", "direct"]
+        return ["direct", "auto"]
+
+    def _search(
+        self, problem: Complementarity, origin: Iterate, constraints: Constraints, warm: bool
+    ) -> tuple[Outcome, str, str]:
+        goal, steps, asked = Goal(self.tolerance, origin.error), 0, self.settings.method == "qp"
+        if not asked or origin.error <= goal.target(origin) or not _has_inequalities(problem):
+            outcome = Outcome(origin, 0, False)
+            if not problem.has_bounds:
+                outcome, reason = active_set(problem, origin, goal), "no bound moves the solution"
+            elif warm or origin.error <= goal.target(origin):
+                outcome, reason = active_set(problem, origin, goal, WARM_STEPS), "a guess was near"
+            if not outcome.converged and problem.has_bounds:
+                steps, guess = outcome.steps, from_coarser_grids(problem, origin.values)
+                outcome = active_set(problem, guess or outcome.best, goal)
+                reason = "coarser grids outline the contact set" if guess else "the grid is small"
+            steps += outcome.steps
+            if outcome.converged:
+                return replace(outcome, steps=steps), "active-set", reason
+        if problem.has_rows:
+            feasibility.require_feasible(problem, constraints, self.free)
+        from fem_relu.solvers.interior import interior_point
+
+        interior = interior_point(problem, origin)
+        # An interior point only nears its bounds. A few active-set steps land on them.
+        polished = active_set(problem, interior.best, goal, POLISHING_STEPS)
+        if not (polished.converged or interior.converged):
+            raise SolveError(
+                "the constrained solver did not converge: the residual stalled at "
+                f"{polished.best.error / origin.error:.1e}. The energy may have no minimum, as "
+                "with a negative reaction, or with a load that no constraint resists"
+            )
+        reason = "it was asked for" if asked else "the active set did not settle"
+        return replace(polished, steps=steps + interior.steps + polished.steps), "qp", reason
+
+    def _forces(
+        self, problem: Complementarity, found: Iterate, values: Array, origin: Iterate
+    ) -> Forces:
+        level, shape = self._level, self.operator.shape
+        touching = (found.sides != 0) & self.free.ravel()
+        bounds = found.forces * touching
+        unbalanced = found.forces * (found.sides == 0) / level.roots
+        outside = length((found.values - values) * level.roots)
+        limits = np.where(
+            found.sides[touching] < 0, problem.lower[touching], problem.upper[touching]
+        )
+        work = np.abs(bounds[touching] * (values[touching] - limits)).sum()
+        total, multipliers = bounds, found.multipliers
+        if problem.has_rows:
+            multipliers = multipliers * (found.row_sides != 0)
+            reached = problem.rows @ values
+            allowed = reached.clip(problem.row_lower, problem.row_upper)
+            outside = float(np.hypot(outside, length(reached - allowed)))
+            limits = np.where(found.row_sides < 0, problem.row_lower, problem.row_upper)
+            work += np.abs(multipliers * np.where(found.row_sides != 0, reached - limits, 0)).sum()
+            total = bounds + problem.rows.T @ multipliers
+        scale = max(origin.error, found.energy) or 1.0
+        residuals = {
+            "stationarity": length(unbalanced) / scale,
+            "feasibility": outside / scale,
+            "complementarity": float(work) / scale**2,
+        }
+        return Forces(
+            bounds.reshape(shape), multipliers / problem.row_scale, total.reshape(shape), residuals
+        )
+
+
+def _has_inequalities(problem: Complementarity) -> bool:
+    return problem.has_bounds or not problem.equalities.all()
+
+
+@dataclass
+class ConstrainedSolution:
+    coefficients: Array
+    statistics: Statistics
+    forces: Forces
+    reactions: Array
+    """F(u; B_i) less the constraints' forces: on held functions, what the boundary lets in."""
+    floating: bool = False
+    """Whether some null mode that no constraint feels was fixed by a mean of zero."""
+    adrift: bool = False
+    """Whether the solution could move away from its limits at no cost, and so is one of many."""
+
+
+def solve_constrained(
+    system: System,
+    constraints: Constraints,
+    settings: Settings | None = None,
+    find_kernel: FindKernel = constant_kernel,
+) -> ConstrainedSolution:
+    """Solve a steady linear system under constraints on its coefficients."""
+    if constraints.lower.shape != system.shape:
+        raise InputError(
+            f"constraints: are for shape {constraints.lower.shape}, not the system's {system.shape}"
+        )
+    operator, load, count = system.operator(), system.load(), len(constraints.row_lower)
+    kernel, idle, adrift = find_kernel(system, operator), None, False
+    if kernel is not None:
+        if (idle := feasibility.idle_modes(kernel, constraints)) is not None:
+            idle.require_balance(system, load)
+            load = idle.consistent(load)
+        adrift = feasibility.require_held(kernel, constraints, system, load)
+        if idle is not None:
+            constraints = constraints.with_rows(idle.weights.T, value=0, name="a mean of zero")
+    start = system.held_values()
+    for values, held, free in zip(start, system.held, system.free, strict=True):
+        # From the offset of a solution, such as 300 K, the tolerance concerns what lies on top.
+        values[free] = values[held].mean() if held.any() else 0
+    solver = ConstrainedSolver(operator, system.free, settings, kernel.pins if kernel else None)
+    coefficients, statistics, forces = solver.solve(load, start, constraints, warm=False)
+    reactions = operator @ coefficients - load - forces.total
+    forces = replace(forces, multipliers=forces.multipliers[:count])
+    return ConstrainedSolution(
+        coefficients, statistics, forces, reactions, idle is not None, adrift
+    )

@@ -34,7 +34,9 @@ def show_result(result: Result, files: Sequence[Path]) -> None:
     if result.errors:
         rows.append(["errors", ", ".join(f"{kind} {e:.3e}" for kind, e in result.errors.items())])
     rows += [["note", note] for note in result.notes]
-    rows.append(["time", f"{result.seconds['total']:.3g} s"])
+    seconds = result.seconds
+    writing = f", and {seconds['files']:.3g} s for the files" if "files" in seconds else ""
+    rows.append(["time", f"{seconds.get('total') or seconds['solve']:.3g} s{writing}"])
     if files:
         rows.append(["files", ", ".join(map(str, files))])
     show_table(rows, "  ")

@@ -15,13 +15,15 @@ from fem_relu.assembly.field import Field
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.errors import InputError
 from fem_relu.export.lattice import Lattice, sliced
-from fem_relu.expressions import Expression, Steps, evaluate
+from fem_relu.export.subjects import Subject, fields_of, images_of, mesh_of
+from fem_relu.expressions import Expression, evaluate
 from fem_relu.problem.result import Result
 
 SMOOTH_ACROSS = {1: 512, 2: 96, 3: 24}
 """The fewest samples along each of so many axes at which a curved field looks smooth."""
 POINT_BUDGET = 200_000
 """Cells are cut into as many parts as the degree only while that gives no more points."""
+MAX_SAMPLES = 10_000
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,13 @@ class Sampling:
     samples: int | None = None
     at: Mapping[str, float] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        if self.samples is not None and not 1 <= self.samples <= MAX_SAMPLES:
+            raise InputError(f"samples: must be from 1 to {MAX_SAMPLES}, not {self.samples}")
+
     def lattice(self, mesh: Mesh, data: Sequence[Expression] = ()) -> Lattice:
-        at, degree = sliced(mesh, self.at, most=3), mesh.space.degree
+        at, degree = sliced(mesh.domain, self.at, most=3), mesh.space.degree
         if self.samples is not None:
-            if self.samples < 1:
-                raise InputError("samples: must be 1 or more")
             return Lattice.over(mesh, self.samples, 1, at, data)
         if degree == 1 and mesh.domain.map.is_identity:
             return Lattice.over(mesh, 1, 1, at, data)
@@ -70,10 +74,14 @@ class Dataset:
         }
 
     @classmethod
-    def of(cls, result: Result, sampling: Sampling | None = None) -> Dataset:
-        images = images_of(result)
-        lattice = (sampling or Sampling()).lattice(result.mesh, list(images.values()))
-        return cls(lattice, result.fields, images)
+    def of(cls, subject: Subject, sampling: Sampling | None = None) -> Dataset:
+        """A bare mesh keeps its own cells, unless `sampling` asks for more."""
+        sampling = sampling or Sampling()
+        if isinstance(subject, Mesh):
+            return cls(Sampling(sampling.samples or 1, sampling.at).lattice(subject), {})
+        fields = fields_of(subject)
+        images = images_of(subject) if isinstance(subject, Result) else {}
+        return cls(sampling.lattice(mesh_of(fields), list(images.values())), fields, images)
 
     def _sorted(
         self, fields: Mapping[str, Any]
@@ -106,15 +114,6 @@ class Dataset:
         ).points
         entries = [[evaluate(row[index], probes).ravel() for index in lattice.free] for row in rows]
         return bool(np.linalg.det(np.transpose(entries)).sum() < 0)
-
-
-def images_of(result: Result) -> dict[str, Expression]:
-    """The equation's coefficients that are images or arrays, by key."""
-    return {
-        key.removeprefix("equation."): formula
-        for key, formula in result.setup.scope.formulas.items()
-        if key.startswith("equation.") and isinstance(formula, Steps)
-    }
 
 
 def as_vectors(parts: Sequence[Array]) -> Array:

@@ -25,9 +25,28 @@ def written_whole(target: Path) -> Iterator[Path]:
     If the writing fails or is interrupted, what was at `target` stays as it was.
     """
     prepare_folder(target.parent)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".writing-") as folder:
-        draft = Path(folder, target.name)
+    if target.is_dir():
+        raise InputError(f"cannot write {target}: it is a folder")
+    with named_on_failure(str(target)), drafts_in(target.parent) as folder:
+        draft = folder / target.name
         yield draft
         # The main file goes last, so that it never names a companion that is not there yet.
-        for path in sorted(Path(folder).iterdir(), key=lambda path: path == draft):
+        for path in sorted(folder.iterdir(), key=lambda path: path == draft):
             os.replace(path, target.with_name(path.name))
+
+
+@contextmanager
+def drafts_in(folder: Path) -> Iterator[Path]:
+    """A hidden folder on the same disk, which goes away with all that is left in it."""
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".writing-") as drafts:
+        yield Path(drafts)
+
+
+@contextmanager
+def named_on_failure(what: str) -> Iterator[None]:
+    """Say what could not be written, rather than name its draft."""
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise OSError(f"cannot write {what}: {cause}") from None

@@ -10,6 +10,7 @@ from math import prod
 import numpy as np
 
 from fem_relu.arrays import Array
+from fem_relu.assembly.domain import Domain
 from fem_relu.assembly.mesh import Mesh, nudged
 from fem_relu.assembly.quadrature import integration_edges
 from fem_relu.basis import Axis, Spline
@@ -87,6 +88,17 @@ class Lattice:
             kept |= evaluate(self.mesh.inside, self.centres._beside(signs)) > 0
         return kept
 
+    @cached_property
+    def used(self) -> Array | None:
+        """Which points are corners of kept cells, or None if all are."""
+        if (used := self.kept) is None:
+            return None
+        for index in self.free:
+            widths = np.zeros((2, used.ndim, 2), int)
+            widths[:, index] = np.eye(2)
+            used = np.pad(used, widths[0]) | np.pad(used, widths[1])
+        return used
+
     def values(self, expressions: Sequence[Expression]) -> list[Array]:
         """The values of each expression. Those outside the domain mean nothing.
 
@@ -136,18 +148,18 @@ class Lattice:
         return determinant <= COLLAPSED * np.nan_to_num(determinant, posinf=0).max()
 
 
-def sliced(mesh: Mesh, at: Mapping[str, float], most: int) -> dict[str, float]:
+def sliced(domain: Domain, at: Mapping[str, float], most: int) -> dict[str, float]:
     """Check the slices `at`, and add middle ones across the last axes until `most` are left."""
-    names = mesh.space.names
     for name, place in at.items():
-        if name not in names:
-            raise InputError(f"slice: {name!r} is no axis of the box; {suggestion(name, names)}")
-        start, end = mesh.domain.bounds[name]
+        if name not in domain.names:
+            choices = suggestion(name, domain.names)
+            raise InputError(f"slice: {name!r} is no axis of the box; {choices}")
+        start, end = domain.bounds[name]
         if not start <= place <= end:
             raise InputError(f"slice: {name} = {place:g} is outside [{start:g}, {end:g}]")
-    if not (left := [axis for axis in mesh.space if axis.name not in at]):
+    if not (left := [name for name in domain.names if name not in at]):
         raise InputError("slice: leave at least one axis whole")
-    return {**at, **{axis.name: axis.start + axis.length / 2 for axis in left[most:]}}
+    return {**at, **{name: sum(domain.bounds[name]) / 2 for name in left[most:]}}
 
 
 def _subdivided(edges: Array, counts: Array) -> Array:

@@ -3,12 +3,13 @@
 from math import prod
 from pathlib import Path
 from typing import Any
-from xml.sax.saxutils import escape
 
 import numpy as np
 
 from fem_relu.arrays import Array
+from fem_relu.errors import InputError
 from fem_relu.export.dataset import Dataset, as_vectors
+from fem_relu.export.text import xml_text
 
 CELL_TYPES = {1: "line", 2: "quad", 3: "hexahedron"}
 CORNERS = np.array(
@@ -32,9 +33,8 @@ def as_meshio(dataset: Dataset) -> Any:
     firsts = numbers[(slice(-1),) * dimension].ravel()[kept]
     cells = firsts[:, None] + numbers[tuple(corners.T)]
     used: Any = slice(None)
-    if lattice.kept is not None:
-        used = np.zeros(count, bool)
-        used[cells] = True
+    if lattice.used is not None:
+        used = lattice.used.ravel()
         cells = (np.cumsum(used, dtype=cells.dtype) - 1)[cells]
 
     def vectors(parts: list[Array]) -> Array:
@@ -52,11 +52,17 @@ def as_meshio(dataset: Dataset) -> Any:
 def write_vtu(dataset: Dataset, path: Path) -> None:
     mesh = as_meshio(dataset)
     # meshio puts names into this format as they are.
-    mesh.point_data = {_attribute(name): data for name, data in mesh.point_data.items()}
-    mesh.cell_data = {_attribute(name): data for name, data in mesh.cell_data.items()}
+    mesh.point_data = {xml_text(name): data for name, data in mesh.point_data.items()}
+    mesh.cell_data = {xml_text(name): data for name, data in mesh.cell_data.items()}
     # Compression takes ten times as long as the rest, and full-precision values hardly shrink.
     mesh.write(path, "vtu", compression=None, header_type="UInt64")
 
 
-def _attribute(text: str) -> str:
-    return escape(text, {'"': "&quot;"}).encode("ascii", "xmlcharrefreplace").decode()
+def write_xdmf(dataset: Dataset, path: Path) -> None:
+    """The arrays go into an HDF5 file of the same stem."""
+    from meshio.xdmf.main import XdmfWriter
+
+    if ":" in path.name:
+        raise InputError(f"{path.name}: the name of an XDMF file cannot hold a colon")
+    # meshio leaves this file to the garbage collector, which would hide a full disk.
+    XdmfWriter(path, as_meshio(dataset), compression=None).h5_file.close()

@@ -1,4 +1,9 @@
-from pathlib import Path
+from contextlib import nullcontext
+from enum import StrEnum
+from time import perf_counter
+from typing import Annotated
+
+import typer
 
 from fem_relu.cli.options import (
     DEFAULT_OUT,
@@ -10,46 +15,70 @@ from fem_relu.cli.options import (
 )
 from fem_relu.cli.summary import show_result
 from fem_relu.cli.terminal import show_json
-from fem_relu.errors import ShortfallError, SolveError
+from fem_relu.cli.viewing import SamplesOption, SliceOption, read_slices
+from fem_relu.errors import InputError, ShortfallError, SolveError
+
+
+class Format(StrEnum):
+    VTU = "vtu"
+    XDMF = "xdmf"
+    VTR = "vtr"
+    VTS = "vts"
+
+
+FormatOption = Annotated[
+    Format | None,
+    typer.Option("--format", help="For ParaView. By default vtu, or vtr or vts if large."),
+]
 
 
 def command(
     problem: ProblemArgument,
     settings: SetOption = None,
     out: OutOption = DEFAULT_OUT,
+    grid_format: FormatOption = None,
+    samples: SamplesOption = None,
+    slices: SliceOption = None,
     no_files: NoFilesOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Solve a problem, and write files for ParaView."""
+    """Solve a problem. Write a file for ParaView, a picture and the solution itself."""
     from fem_relu.cli.progress import progress_on_terminal
-    from fem_relu.export.dataset import Dataset
-    from fem_relu.export.files import prepare_folder, written_whole
-    from fem_relu.export.unstructured import write_vtu
     from fem_relu.problem.loading import load, read_settings
     from fem_relu.studies.solving import solve
 
+    if no_files and (grid_format or slices or samples is not None):
+        raise InputError("--format, --samples and --slice have no effect with --no-files")
     changes = read_settings(settings)
     loaded = load(problem, changes)
+    outputs, failure = None, None
     if not no_files:
-        prepare_folder(out)
-    files: list[Path] = []
-    shortfall = None
-    with progress_on_terminal() as observer:
+        from fem_relu.export.dataset import Sampling
+        from fem_relu.export.outputs import Outputs
+
+        sampling = Sampling(samples, read_slices(slices))
+        outputs = Outputs(loaded, out, sampling, grid_format and f".{grid_format}")
+    with (
+        progress_on_terminal() as display,
+        outputs.recording(display) if outputs else nullcontext(display) as observer,
+    ):
         try:
             result = solve(loaded, observer=observer)
         except ShortfallError as error:
-            result, shortfall = error.result, error
-        if not no_files:
-            observer.progress("writing files")
-            files.append(out / f"{loaded.name}.vtu")
-            with written_whole(files[0]) as draft:
-                write_vtu(Dataset.of(result), draft)
+            result, failure = error.result, error
+        observer.progress("measuring the solution")
+        summary = result.summary()
+        if outputs:
+            start = perf_counter()
+            outputs.write(result)
+            result.seconds["files"] = perf_counter() - start
+    files = outputs.files if outputs else []
     if as_json:
-        show_json({**result.summary(), "files": list(map(str, files))})
+        show_json({**summary, "seconds": result.seconds, "files": list(map(str, files))})
     else:
         show_result(result, files)
-    if shortfall:
-        raise shortfall
+    if failure:
+        raise failure
     # An expectation was written for the problem as it stood, not for another grid or datum.
     if result.misses and all(key.startswith(("report", "solver")) for key in changes):
         raise SolveError("; ".join(result.misses))

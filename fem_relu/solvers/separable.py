@@ -85,7 +85,7 @@ class SeparableModel:
     """
 
     def __init__(self, operator: Operator, component: int, free: Array, scaled: bool) -> None:
-        self.mesh, self.scaled = operator.mesh, scaled
+        self.mesh = operator.mesh
         space = operator.space
         terms = [
             t for t in operator.terms if t.pair[0].component == t.pair[1].component == component
@@ -100,6 +100,9 @@ class SeparableModel:
         shares = (np.arange(count) + 0.45) / count
         self._picks = [(shares * len(rule.samples)).astype(int) for rule in self.rules]
         self.principal = [_principal(self.terms, index) for index in range(space.dimension)]
+        self.bends = any(term and max(term.test.orders) > 1 for term in self.principal)
+        # A scaling that is rough at the ends would bend what is straight.
+        self.scaled = scaled and not self.bends
         self.is_elliptic = all(term is not None for term in self.principal)
 
         spans = [_free_span(free, index, axis.periodic) for index, axis in enumerate(space)]
@@ -164,6 +167,16 @@ class SeparableModel:
         for term in self.terms:
             if not term.region.is_volume:
                 self._fit_face(term)
+        if self.bends and not self.is_exact:
+            self._stand_in_for_twist()
+
+    def _stand_in_for_twist(self) -> None:
+        """Give x y, which only the mixed derivative of a plate resists, a reaction instead."""
+        for pencil in self.pencils:
+            if (bending := pencil.volume.get((2, 2))) is not None:
+                longest = max(other.rule.axis.length for other in self.pencils)
+                reaction = 30 * bending / (pencil.rule.axis.length * longest) ** 2
+                pencil.volume[0, 0] = pencil.volume.get((0, 0), 0) + reaction
 
     def _other_weights(self, index: int) -> Array:
         weights = [

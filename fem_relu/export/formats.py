@@ -79,6 +79,11 @@ def write(
         raise InputError(f"{target}: only a whole result can be saved as .npz")
 
 
+def with_companions(target: Path) -> list[Path]:
+    """The files that writing `target` makes."""
+    return [target, *[target.with_suffix(".h5")] * (target.suffix.lower() == ".xdmf")]
+
+
 def write_dataset(dataset: Dataset, target: Path) -> None:
     with written_whole(target) as draft:
         GRID_WRITERS[target.suffix.lower()](dataset, draft)

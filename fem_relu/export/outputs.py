@@ -1,13 +1,21 @@
 """The set of files that solving a problem leaves in a folder."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from fem_relu.errors import InputError
 from fem_relu.export.dataset import Dataset, Sampling
 from fem_relu.export.files import drafts_in, prepare_folder
-from fem_relu.export.formats import SUFFIXES, grid_suffix, write, write_dataset, write_history
+from fem_relu.export.formats import (
+    SUFFIXES,
+    grid_suffix,
+    with_companions,
+    write,
+    write_dataset,
+    write_history,
+)
 from fem_relu.export.inputs import is_input
 from fem_relu.export.lattice import sliced
 from fem_relu.export.series import Series
@@ -47,23 +55,21 @@ class Outputs:
         """The solution goes first, since all the others but the frames can be made from it."""
         stem, series = self._free_stem(result), self._series
 
-        def path(ending: str) -> Path:
-            self.files.append(self.folder / f"{stem}{ending}")
-            series.progress(f"writing {self.files[-1].name}")
-            return self.files[-1]
+        def put(ending: str, writer: Callable[[Path], None]) -> None:
+            path = self.folder / f"{stem}{ending}"
+            series.progress(f"writing {path.name}")
+            writer(path)
+            self.files += with_companions(path)
 
-        write(result, path(".npz"))
+        put(".npz", partial(write, result))
         if series.frames:
-            series.publish(path(".pvd"))
+            put(".pvd", series.publish)
         dataset = Dataset.of(result, self.sampling)
-        write_dataset(dataset, path(self.suffix or grid_suffix(dataset)))
-        del dataset
-        if self.suffix == ".xdmf":
-            path(".h5")
-        write(result, path(".png"), at=self.sampling.at)
+        put(self.suffix or grid_suffix(dataset), partial(write_dataset, dataset))
+        put(".png", partial(write, result, at=self.sampling.at))
         if len(result.history) > 1:
-            write_history(result, path("-history.csv"))
-            write_history(result, path("-history.png"))
+            put("-history.csv", partial(write_history, result))
+            put("-history.png", partial(write_history, result))
 
     def _free_stem(self, result: Result) -> str:
         """The problem's name, lengthened if a file of that name is one of its inputs."""

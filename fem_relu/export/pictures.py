@@ -61,8 +61,7 @@ def _worth_seeing(result: Result, known: Mapping[str, Any]) -> list[str]:
     images = [
         name
         for name, image in images_of(result).items()
-        if image.array.max() > image.array.min(where=image.array != 0, initial=np.inf)
-        or result.mesh.kept is None
+        if result.mesh.kept is None or not np.isin(image.array, [0, image.array.max()]).all()
     ]
     if result.eigenvalues and added:
         return added[:MOST_PANELS]

@@ -71,6 +71,8 @@ def save_solution(result: Result, path: str | os.PathLike[str]) -> None:
         "notes": list(dict.fromkeys([*result.notes, *[STAND_IN_NOTE] * len(stand_ins)])),
         "report": result.report,
         "errors": result.errors,
+        # The forces of constraints enter these, and only the solver knew them.
+        "fluxes": result.fluxes if "flux" in result.fields and not result.eigenvalues else None,
         "omitted": _omitted(result),
         "seconds": result.seconds,
         "inputs": fingerprints(result),
@@ -205,6 +207,8 @@ def _rebuilt(header: dict[str, Any], arrays: dict[str, Array], folder: Path) -> 
     result = SavedResult(setup, model, system, answer)
     result.notes, result.seconds = header["notes"], header["seconds"]
     result.report, result._errors = header["report"], header["errors"]
+    if header["fluxes"] is not None:
+        result.fluxes = header["fluxes"]
     result.fingerprints = header["inputs"]
     for name in header["omitted"]:
         del result.fields[name]

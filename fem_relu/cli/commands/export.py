@@ -32,7 +32,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Convert a saved solution to the format that the target's suffix names."""
-    from fem_relu.export.formats import suffix_of, write, write_history
+    from fem_relu.export.formats import suffix_of, with_companions, write, write_history
     from fem_relu.export.inputs import refuse_inputs
     from fem_relu.export.saved import STAND_IN_NOTE, load_solution
     from fem_relu.export.subjects import Subject, chosen_fields
@@ -41,7 +41,8 @@ def command(
         raise InputError("--history goes with no other option")
     if mesh and fields:
         raise InputError("--field has no effect with --mesh")
-    suffix, at = suffix_of(target), read_slices(slices)
+    suffix_of(target)
+    at = read_slices(slices)
     result = load_solution(solution)
     refuse_inputs(result, target)
     if history:
@@ -51,7 +52,7 @@ def command(
         write(result.mesh if mesh else subject, target, samples=samples, at=at)
     if STAND_IN_NOTE in result.notes:
         say(f"note: {STAND_IN_NOTE}")
-    files = [str(target), *[str(target.with_suffix(".h5"))] * (suffix == ".xdmf")]
+    files = list(map(str, with_companions(target)))
     if as_json:
         show_json({"files": files})
     else:

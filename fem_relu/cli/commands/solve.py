@@ -51,7 +51,8 @@ def command(
         raise InputError("--format, --samples and --slice have no effect with --no-files")
     changes = read_settings(settings)
     loaded = load(problem, changes)
-    outputs, failure = None, None
+    outputs = None
+    failure: Exception | None = None
     if not no_files:
         from fem_relu.export.dataset import Sampling
         from fem_relu.export.outputs import Outputs
@@ -70,7 +71,11 @@ def command(
         summary = result.summary()
         if outputs:
             start = perf_counter()
-            outputs.write(result)
+            try:
+                outputs.write(result)
+            except (OSError, InputError) as error:
+                # The numbers are still good, so show them before the error.
+                failure = error if failure is None else SolveError(f"{failure}; {error}")
             result.seconds["files"] = perf_counter() - start
     files = outputs.files if outputs else []
     if as_json:

@@ -36,9 +36,7 @@ def solve(kind, mesh, degree):
         solution.vec.data += form.harmonic_extension * solution.vec
         solution.vec.data += form.inner_solve * load
     else:
-        solution.vec.data = (
-            ng.CGSolver(form.mat, multigrid.mat, precision=1e-8, maxsteps=999) * load
-        )
+        solution.vec.data = ng.CGSolver(form.mat, multigrid.mat, tol=1e-8, maxiter=999) * load
     seconds = time.perf_counter() - start
     if kind == "wave":
         return seconds, ng.Integrate((solution - exact) ** 2, mesh, order=2 * degree + 4) ** 0.5

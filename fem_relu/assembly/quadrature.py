@@ -182,7 +182,8 @@ class Quadrature:
             if isinstance(node, Symbol) or (isinstance(node, Leaf) and not node.stepwise):
                 varying |= node.names
         spanned = [index for index, planes in enumerate(region.planes) if planes is None]
-        if prod((len(edges[i]) - 1) * (space.degree + 3) for i in spanned) <= CHEAP_POINTS:
+        stretches = [(len(edges[i]) - 1) / space.axes[i].share for i in spanned]
+        if round(prod(count * (space.degree + 3) for count in stretches)) <= CHEAP_POINTS:
             extra += 2
         return cls(
             [

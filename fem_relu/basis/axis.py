@@ -28,6 +28,9 @@ class Axis:
     array([[0.25 , 0.625, 0.125, 0.   ]])
     """
 
+    share = 1.0
+    """Its part of the cells of a longer axis, whose quadrature it must then have."""
+
     def __init__(
         self,
         knots: ArrayLike,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from time import perf_counter
 from typing import Any
 
-from fem_relu.errors import InputError
+from fem_relu.errors import ShortfallError
 from fem_relu.problem.driver import solve_on
 from fem_relu.problem.loading import ProblemSource, load
 from fem_relu.problem.observer import Observer
@@ -25,9 +25,23 @@ def solve(
     """
     start = perf_counter()
     setup = Setup(load(problem, changes))
-    if setup.is_adaptive:
-        raise InputError("grid.cells: is missing")
-    result = solve_on(setup, setup.stated_mesh(), observer)
+    try:
+        result = solve_setup(setup, observer or Observer())
+    except ShortfallError as shortfall:
+        _finish(shortfall.result, start)
+        raise
+    _finish(result, start)
+    return result
+
+
+def solve_setup(setup: Setup, observer: Observer) -> Result:
+    if not setup.is_adaptive:
+        return solve_on(setup, setup.stated_mesh(), observer)
+    from fem_relu.studies.adaptive import solve_to_tolerance
+
+    return solve_to_tolerance(setup, observer)
+
+
+def _finish(result: Result, start: float) -> None:
     result.report  # noqa: B018 - so that a faulty report fails here, and counts in the time
     result.seconds["total"] = perf_counter() - start
-    return result

@@ -165,7 +165,7 @@ def test_the_registry_meets_its_expectations(name):
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
     [
-        (["list"], "numpy pydantic"),
+        (["list"], "numpy scipy"),
         (["solve", "paper-2d", "--no-files"], "numba matplotlib petsc4py"),
     ],
 )

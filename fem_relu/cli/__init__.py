@@ -1,5 +1,7 @@
 """The command line: the only layer that prints."""
 
+import atexit
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -22,28 +24,39 @@ def _show_version(wanted: bool) -> None:
 
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+        bool,
+        typer.Option(
+            "--version", callback=_show_version, is_eager=True, help="Show the version and exit."
+        ),
     ] = False,
 ) -> None:
     """Solve PDEs with finite elements built from powers of ReLU."""
 
 
-def build_application() -> typer.Typer:
-    """Each module of `commands` gives its name to the function `command` in it."""
+def build_application(wanted: str | None) -> typer.Typer:
+    """Each module of `commands` gives its name to the function `command` in it.
+
+    Setting a command up takes time, so if the one that is `wanted` exists, it is the only one.
+    """
     application = typer.Typer(
         name="fem-relu", no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
     )
     application.callback()(_options)
-    for module in pkgutil.iter_modules(commands.__path__):
-        command = import_module(f"{commands.__name__}.{module.name}").command
-        application.command(module.name)(command)
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in [wanted] if wanted in names else names:
+        application.command(name)(import_module(f"{commands.__name__}.{name}").command)
     return application
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when done, 1 when there is no trustworthy answer, and 2 on bad input."""
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # Imports make many objects and no garbage; searching them took a tenth of a small run.
+        gc.set_threshold(30_000)
+        atexit.register(gc.freeze)
     try:
-        build_application()(arguments, prog_name="fem-relu")
+        build_application(next(iter(arguments), None))(arguments, prog_name="fem-relu")
     except (InputError, SolveError, OSError) as error:
         say(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

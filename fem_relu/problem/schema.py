@@ -3,6 +3,7 @@
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 MAX_STEPS = 10_000_000
 MAX_MODES = 1000
@@ -136,6 +137,8 @@ class Constraint(Table):
     on: Names | None = None
     at: Formulas | None = None
     integral: Formula = None
+    matrix: SkipJsonSchema[Any] = None
+    """From Python: rows that act on the coefficients, or a function from the space to them."""
 
 
 class Time(Table):

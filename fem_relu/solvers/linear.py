@@ -36,8 +36,12 @@ class LinearSolver:
         self._roots = operator.diagonal()
         lowest = np.min(in_pieces(_take_roots, self._roots, np.ascontiguousarray(free)))
         self._is_definite = operator.is_symmetric and lowest > 0
-        if not np.isfinite(largest := self._roots.max()):
-            raise InputError("the coefficients are so large that the matrix overflows")
+        largest = self._roots.max()
+        if largest and not 1e-70 < largest < 1e70:
+            raise InputError(
+                "equation: in these units the matrix entries fall outside 1e-140 to 1e140, "
+                "where their products overflow; choose other units"
+            )
         if not self._roots.min():
             self._roots[self._roots == 0] = largest or 1
         regular = free if pins is None else free & ~pins

@@ -227,11 +227,12 @@ def _colours(layer: _Layer, values: Array) -> dict[str, Any]:
 def _draw(panel: Axes, section: Section, values: Array, layer: _Layer, colours: dict) -> Any:
     x, y = section.x, section.y
     if x.ndim == 1:
-        image = panel.pcolorfast(x, y, np.ma.masked_invalid(values.T), **colours)
+        image: Any = panel.pcolorfast(x, y, np.ma.masked_invalid(values.T), **colours)
     else:
         image = panel.pcolormesh(x, y, values, rasterized=True, **colours)
     if layer.arrows.keys() >= set(section.labels):
-        _draw_arrows(panel, section, [section.values(layer.arrows[n]) for n in section.labels])
+        parts = [section.values(layer.arrows[label]) for label in section.labels]
+        _draw_arrows(panel, section, parts, image.norm.vmax)
     ratio, true = _ratio(section), np.ptp(x) / np.ptp(y)
     name = f"size of {layer.name}" if layer.arrows else layer.name
     remarks = [name, section.title, "not to scale" * (not np.isclose(ratio, true))]
@@ -246,12 +247,12 @@ def _draw(panel: Axes, section: Section, values: Array, layer: _Layer, colours: 
     return image
 
 
-def _draw_arrows(panel: Axes, section: Section, parts: list[Array]) -> None:
+def _draw_arrows(panel: Axes, section: Section, parts: list[Array], longest: float) -> None:
     x, y = section.x, section.y
     x, y = np.meshgrid(x, y, indexing="ij") if x.ndim == 1 else (x, y)
     x, y = (own[:-1, :-1][section.inside] for own in (x, y))
     u, v = (part[section.inside] for part in parts)
-    if not (longest := np.nan_to_num(np.hypot(u, v)).max(initial=0)):
+    if not (np.hypot(u, v) > 0.01 * longest).any():
         return
     # One arrow in each square of the drawing, from the pixel nearest to the square's middle.
     gap = max(np.ptp(section.x), np.ptp(section.y)) / ARROWS

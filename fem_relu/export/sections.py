@@ -12,7 +12,7 @@ from fem_relu.errors import InputError, describe_point
 from fem_relu.export.lattice import Lattice, sliced
 from fem_relu.expressions import Expression, Points, Program, evaluate
 
-PIXELS, MAPPED_PIXELS, PLANE_PIXELS = 400, 200, 120
+PIXELS, MAPPED_PIXELS, PLANE_PIXELS = 400, 300, 120
 """Along each side of a section of a box, of a mapped box, and of a mapped solid."""
 SURVEY_POINTS = 2**14
 PHASE = 0.35
@@ -51,18 +51,18 @@ def sections(mesh: Mesh, at: Mapping[str, float], guide: Expression) -> list[Sec
         if at and not section.inside.any():
             raise InputError("slice: it misses the domain; choose another place")
         return [section]
-    centre = _centre(mesh, at, guide)
+    peak = _missed_peak(mesh, at, guide)
     if domain.dimension == 3 and not domain.map.is_identity:
-        place = {name: float(evaluate(x, centre)) for name, x in domain.physical.items()}
-        return [_across_space(mesh, name, place[name]) for name in reversed(place)]
+        return [_across_space(mesh, name, peak) for name in reversed(domain.physical)]
+    centre = peak or {**{name: sum(domain.bounds[name]) / 2 for name in free}, **at}
     return [
         _across_box(mesh, {name: x for name, x in centre.items() if name not in pair})
         for pair in combinations(free[:3], 2)
     ]
 
 
-def _centre(mesh: Mesh, at: Mapping[str, float], guide: Expression) -> dict[str, float]:
-    """The middle of the box, unless slices through it would miss most of what the field does."""
+def _missed_peak(mesh: Mesh, at: Mapping[str, float], guide: Expression) -> dict[str, float]:
+    """Where the field is furthest from its mean, if middle slices miss most of what it does."""
     domain = mesh.domain
     free = [name for name in domain.names if name not in at]
     half = max(1, int(SURVEY_POINTS ** (1 / len(free)) / 2))
@@ -81,7 +81,7 @@ def _centre(mesh: Mesh, at: Mapping[str, float], guide: Expression) -> dict[str,
         seen[tuple(slice(None) if name in pair else own for name, own in steps)] = True
     if values.count() and (not values[seen].count() or values[seen].ptp() < values.ptp() / 2):
         return points.at(int(abs(values - values.mean()).argmax()))
-    return {**{name: sum(domain.bounds[name]) / 2 for name in free}, **at}
+    return {}
 
 
 def _across_box(mesh: Mesh, at: Mapping[str, float]) -> Section:
@@ -108,14 +108,20 @@ def _across_box(mesh: Mesh, at: Mapping[str, float]) -> Section:
     return Section(list(moving), x, y, points, inside, at)
 
 
-def _across_space(mesh: Mesh, normal: str, place: float) -> Section:
+def _across_space(mesh: Mesh, normal: str, through: Mapping[str, float]) -> Section:
+    """A plane through a point of the box or, with none, through the middle of the solid."""
     physical = mesh.domain.physical
     survey = Program(list(physical.values()))(mesh.domain.map.survey(ends=True))
     edges = {
         name: np.linspace(own.min(), own.max(), PLANE_PIXELS + 1)
         for name, own in zip(physical, survey, strict=True)
-        if name != normal
     }
+    # Rounding puts the middle of a symmetric solid at 0, not at 1e-17.
+    line = edges.pop(normal)
+    grain = 10 ** np.floor(np.log10(np.ptp(line)) - 2)
+    place = round(line.mean() / grain) * grain
+    if through:
+        place = float(evaluate(physical[normal], through))
     x, y = edges.values()
     centres = dict(zip(edges, np.ix_((x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2), strict=True))
     points, inside = mesh.locate([centres.get(name, place) for name in physical])

@@ -95,10 +95,9 @@ def from_coarser_grids(problem: Complementarity, start: Array) -> Iterate | None
     An active-set step moves the edge of the contact set by about one cell, so with this guess the
     number of steps does not grow with the grid.
     """
-    if (coarse := problem.coarser()) is None:
+    coarse, transfer = problem.coarser(), problem.level.transfer
+    if coarse is None or transfer is None:
         return None
-    assert problem.level.coarser is not None
-    transfer = problem.level.coarser[1]
     origin = coarse.judged(transfer.sampled(start).clip(coarse.lower, coarse.upper))
     guess, goal = from_coarser_grids(coarse, origin.values), Goal(COARSE_TOLERANCE, origin.error)
     outcome = active_set(coarse, guess or origin, goal)
@@ -107,11 +106,11 @@ def from_coarser_grids(problem: Complementarity, start: Array) -> Iterate | None
         from fem_relu.solvers.interior import interior_point
 
         found = interior_point(coarse, origin).best
-    values = transfer.prolonged(found.values).clip(problem.lower, problem.upper)
+    values = (transfer.prolongation @ found.values).clip(problem.lower, problem.upper)
     iterate = problem.judged(values, found.multipliers / coarse.row_scale)
     # The forces of an interpolated guess are noise, so take the contact set from the coarse one.
-    share = transfer.prolonged(found.sides * ~coarse.fixed * 1.0)
-    share /= transfer.prolonged(~coarse.fixed * 1.0).clip(1e-300)
+    share = transfer.prolongation @ (found.sides * ~coarse.fixed)
+    share /= (transfer.prolongation @ ~coarse.fixed).clip(1e-300)
     iterate.sides = ((share > 0.75) & (problem.upper < np.inf)).astype(np.int8)
     iterate.sides[((share < -0.75) & (problem.lower > -np.inf)) | problem.fixed] = -1
     iterate.row_sides = found.row_sides

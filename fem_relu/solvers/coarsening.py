@@ -1,15 +1,18 @@
 """Coarser spline spaces inside a given one, with the Galerkin operators on them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import prod
 
 import numpy as np
 
-from fem_relu.arrays import Array, Sparse
+from fem_relu.arrays import Array, Matrix, Sparse
 from fem_relu.assembly.operator import Operator
-from fem_relu.basis import Axis, Space, apply
+from fem_relu.basis import Axis, Space
 from fem_relu.basis.tensor import from_rows
+
+Products = Sequence[Sequence[Matrix]]
+"""A sum of Kronecker products, with one matrix for each product and axis."""
 
 LEAST_SHRINKING = 0.7
 """A coarser space has at most this share of the cells."""
@@ -22,6 +25,7 @@ class GalerkinOperator(Operator):
         self.space, self.matrix, self.components = space, matrix, finer.components
         self.shape, self.size = (finer.components, *space.shape), matrix.shape[0]
         self.neighbours, self.is_symmetric = finer.neighbours, finer.is_symmetric
+        self.blocks = {}
 
     def __matmul__(self, vector: Array) -> Array:
         return (self.matrix @ vector.ravel()).reshape(vector.shape)
@@ -59,15 +63,21 @@ def refinement(coarse: Axis, fine: Axis) -> Sparse:
     return matrix
 
 
-def stiffnesses(operator: Operator) -> Array:
+def overlaps(axis: Axis) -> Sparse:
+    """A matrix that is positive where two functions share a cell."""
+    values = axis.matrix(axis.knots[:-1] + axis.widths / 2).astype(bool).astype(float)
+    return values.T @ values
+
+
+def stiffnesses(operator: Operator, product: Callable[[Array], Array]) -> Array:
     """The mean diffusion along each axis, up to a factor, from the energy of a zigzag along it."""
     found = []
     for index, axis in enumerate(operator.space):
         signs = (1.0 - 2 * (np.arange(axis.size) % 2)).reshape(
             [-1 if other == index else 1 for other in range(operator.space.dimension)]
         )
-        zigzag = np.ascontiguousarray(np.broadcast_to(signs, operator.shape))
-        energy = abs(np.einsum("i,i", zigzag.ravel(), (operator @ zigzag).ravel()))
+        zigzag = np.broadcast_to(signs, operator.shape).flatten()
+        energy = abs(np.einsum("i,i", zigzag, product(zigzag)))
         found.append(energy * axis.length / (1 / axis.widths).sum())
     return np.maximum(np.array(found) / (max(found) or 1), 1e-100)
 
@@ -97,16 +107,14 @@ def coarser_space(space: Space, stiffness: Sequence[float] | Array) -> Space | N
 class Transfer:
     """Carries flat vectors of `components` fields between a space and a coarser one inside it."""
 
-    def __init__(self, coarse: Space, fine: Space, components: int) -> None:
+    def __init__(
+        self, coarse: Space, fine: Space, components: int, summed: Callable[[Products], Sparse]
+    ) -> None:
         self.coarse, self.fine, self.components = coarse, fine, components
         self.factors = [refinement(*axes) for axes in zip(coarse, fine, strict=True)]
-
-    def prolonged(self, vector: Array) -> Array:
-        return apply([None, *self.factors], vector.reshape(-1, *self.coarse.shape)).ravel()
-
-    def restricted(self, vector: Array) -> Array:
-        transposed = [factor.T for factor in self.factors]
-        return apply([None, *transposed], vector.reshape(-1, *self.fine.shape)).ravel()
+        among = [np.eye(components)] * (components > 1)
+        self.prolongation = summed([[*among, *self.factors]])
+        self.restriction = summed([[*among, *(factor.T for factor in self.factors)]])
 
     @cached_property
     def _nearest(self) -> list[tuple[Array, Array]]:

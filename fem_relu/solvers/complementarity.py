@@ -45,7 +45,7 @@ class Complementarity:
         row_limits: tuple[Array, Array],
     ) -> None:
         self.level, self.load, (self.lower, self.upper) = level, load, limits
-        self.fixed = self.lower >= self.upper
+        self.fixed, self.has_bounds = self.lower >= self.upper, has_bounds(*limits)
         self.rows, self.row_scale = rows, np.ones(rows.shape[0])
         self.has_rows = rows.shape[0] > 0
         if self.has_rows:
@@ -54,10 +54,6 @@ class Complementarity:
             self.rows = rows.multiply(1 / self.row_scale[:, None]).tocsr()
         self.row_lower, self.row_upper = (limit / self.row_scale for limit in row_limits)
         self.equalities = self.row_lower >= self.row_upper
-
-    @property
-    def has_bounds(self) -> bool:
-        return bool((((self.lower > -np.inf) | (self.upper < np.inf)) & ~self.fixed).any())
 
     def pushed(self, multipliers: Array) -> Array:
         """The load, with the forces of the rows."""
@@ -88,9 +84,9 @@ class Complementarity:
 
     def coarser(self) -> Complementarity | None:
         """The Galerkin problem on the next level, with the bounds sampled there."""
-        if self.level.coarser is None:
+        level, transfer = self.level.coarser, self.level.transfer
+        if level is None or transfer is None:
             return None
-        level, transfer = self.level.coarser
         # A coefficient that a cut leaves without a cell holds nothing.
         held = transfer.sampled(np.where(self.fixed & self.level.alive, self.lower, np.inf))
         held[~level.alive] = 0
@@ -98,14 +94,19 @@ class Complementarity:
             np.where(held < np.inf, held, transfer.sampled(np.where(self.fixed, none, limit)))
             for limit, none in ((self.lower, -np.inf), (self.upper, np.inf))
         )
-        rows = self.rows @ self.level.prolongation if self.has_rows else self.rows[:, : level.size]
+        rows = self.rows @ transfer.prolongation if self.has_rows else self.rows[:, : level.size]
         return Complementarity(
             level,
-            transfer.restricted(self.load),
+            transfer.restriction @ self.load,
             (lower, np.maximum(lower, upper)),
             rows,
             (self.row_lower, self.row_upper),
         )
+
+
+def has_bounds(lower: Array, upper: Array) -> bool:
+    """Whether some coefficient has a limit and yet room to move."""
+    return bool((((lower > -np.inf) | (upper < np.inf)) & (lower < upper)).any())
 
 
 def _projected(values: Array, pushes: Array, lower: Array, upper: Array) -> tuple[Array, Array]:

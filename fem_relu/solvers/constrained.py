@@ -11,7 +11,7 @@ from fem_relu.errors import InputError, SolveError
 from fem_relu.parallel import serial_blas
 from fem_relu.solvers import feasibility
 from fem_relu.solvers.active_set import Goal, Outcome, active_set, from_coarser_grids
-from fem_relu.solvers.complementarity import Complementarity, Iterate, length
+from fem_relu.solvers.complementarity import Complementarity, Iterate, has_bounds, length
 from fem_relu.solvers.constraints import Constraints, Forces
 from fem_relu.solvers.direct import bandwidth
 from fem_relu.solvers.kernel import constant_kernel
@@ -42,8 +42,8 @@ class ConstrainedSolver:
         self.operator, self.free, self.settings = operator, free, settings or Settings()
         self.tolerance = self.settings.tolerance_for(operator.space.degree)
         self._held = np.flatnonzero(~free)
-        flat_pins = np.zeros(operator.size, bool) if pins is None else pins.ravel()
-        self._level = Level(operator, flat_pins, [])
+        self._pins = np.zeros(operator.size, bool) if pins is None else pins.ravel()
+        self._level: Level | None = None
 
     def solve(
         self, load: Array, start: Array, constraints: Constraints, warm: bool = True
@@ -53,11 +53,12 @@ class ConstrainedSolver:
         lower, upper = constraints.lower.flatten(), constraints.upper.flatten()
         lower[self._held] = upper[self._held] = start.ravel()[self._held]
         row_limits = constraints.row_lower, constraints.row_upper
+        if self._level is None:
+            self._level = Level(self.operator, self._pins, self._methods(has_bounds(lower, upper)))
         level = self._level
         problem = Complementarity(level, load.ravel(), (lower, upper), constraints.rows, row_limits)
         if problem.has_rows:
             feasibility.require_reachable(problem, constraints, self.free)
-        level.methods = level.methods or self._face_methods(problem)
         with serial_blas():
             origin = problem.judged(start.ravel().clip(lower, upper))
             if not np.isfinite(origin.error):
@@ -69,15 +70,16 @@ class ConstrainedSolver:
         statistics = Statistics(method, reason, outcome.steps, found.error / (origin.error or 1))
         return values.reshape(load.shape), statistics, self._forces(problem, found, values, origin)
 
-    def _face_methods(self, problem: Complementarity) -> list[str]:
+    def _methods(self, faces_change: bool) -> list[str]:
+        """How to solve the faces, in the order in which to try."""
         method, operator = self.settings.method, self.operator
         if method not in ("auto", "qp"):
             return [method, "direct"] if method != "banded" and method != "sparse" else [method]
         if operator.space.dimension == 1 or operator.size * bandwidth(operator) ** 2 <= QUICK_BAND:
             return ["direct"]
-        if not problem.has_bounds:
+        if not faces_change:
             return ["auto", "direct"]
-        return ["direct", "auto"]
+        return ["multigrid", "direct", "auto"]
 
     def _search(
         self, problem: Complementarity, origin: Iterate, constraints: Constraints, warm: bool
@@ -115,7 +117,7 @@ class ConstrainedSolver:
     def _forces(
         self, problem: Complementarity, found: Iterate, values: Array, origin: Iterate
     ) -> Forces:
-        level, shape = self._level, self.operator.shape
+        level, shape = problem.level, self.operator.shape
         touching = (found.sides != 0) & self.free.ravel()
         bounds = found.forces * touching
         unbalanced = found.forces * (found.sides == 0) / level.roots

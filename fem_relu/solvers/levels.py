@@ -6,13 +6,20 @@ from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
-import scipy.sparse
 
 from fem_relu.arrays import Array, Sparse
+from fem_relu.assembly.kronecker import KroneckerSum
 from fem_relu.assembly.operator import Operator
 from fem_relu.basis.tensor import kronecker
 from fem_relu.errors import InputError, SolveError, TooLargeError
-from fem_relu.solvers.coarsening import GalerkinOperator, Transfer, coarser_space, stiffnesses
+from fem_relu.solvers.coarsening import (
+    GalerkinOperator,
+    Products,
+    Transfer,
+    coarser_space,
+    overlaps,
+    stiffnesses,
+)
 from fem_relu.solvers.direct import bandwidth
 from fem_relu.solvers.faces import BandedFaces, FaceInverse, Faces, GeneralFaces, SparseFaces
 from fem_relu.solvers.settings import UnsuitableError
@@ -20,19 +27,23 @@ from fem_relu.solvers.settings import UnsuitableError
 COARSEST = 100
 """A level with no more coefficients than this has no coarser one."""
 NARROW_BAND = 150
+QUICKER_THAN_MULTIGRID = 3e6
+"""Floating-point operations of a banded factorisation."""
 
 
 class Level:
     """One operator, on flat vectors. `pins` marks a coefficient for each of its null modes.
 
-    The faces are solved by the first of `methods` that has not failed.
+    The faces are solved by the first of `methods` that has not failed. If multigrid is among
+    them, compiled kernels build the matrices too.
     """
 
     def __init__(
-        self, operator: Operator, pins: Array, methods: list[str], stiffness: Array | None = None
+        self, operator: Operator, pins: Array, methods: list[str], finer: Level | None = None
     ) -> None:
-        self.operator, self.pins, self.methods = operator, pins, methods
-        self.size, self._stiffness = operator.size, stiffness
+        self.operator, self.pins, self.methods, self.size = operator, pins, methods, operator.size
+        self._is_compiled: bool = finer._is_compiled if finer else "multigrid" in methods
+        self._stiffness: Array | None = finer._stiffness if finer else None
         self.diagonal = diagonal = np.abs(operator.diagonal().ravel())
         if not np.isfinite(diagonal.max()):
             raise InputError("the coefficients are so large that the matrix overflows")
@@ -42,31 +53,57 @@ class Level:
         self.faces: Faces | None = None
         self._last: tuple[Array, FaceInverse] | None = None
 
+    def _summed(self, products: Products) -> Sparse:
+        if not self._is_compiled:
+            return sum(map(kronecker, products[1:]), kronecker(products[0]))
+        from fem_relu.solvers.truncated import kronecker_sum
+
+        return kronecker_sum(products)
+
     @cached_property
     def matrix(self) -> Sparse:
+        match list(self.operator.blocks.values()):
+            case [[KroneckerSum() as part]] if self.operator.components == 1:
+                return self._summed(part.products)
         return self.operator.to_sparse()
 
     def product(self, vector: Array) -> Array:
+        if self.methods[0] == "multigrid":
+            from fem_relu.solvers.truncated import as_rows, multiplied
+
+            return multiplied(as_rows(self.matrix), vector)
         return self.matrix @ vector if "matrix" in vars(self) else self.operator @ vector
 
     @cached_property
-    def coarser(self) -> tuple[Level, Transfer] | None:
-        operator = self.operator
+    def transfer(self) -> Transfer | None:
+        """The way to the next coarser space."""
         if self.size <= COARSEST:
             return None
-        stiffness = stiffnesses(operator) if self._stiffness is None else self._stiffness
-        if (space := coarser_space(operator.space, stiffness)) is None:
+        if self._stiffness is None:
+            self._stiffness = stiffnesses(self.operator, self.product)
+        fine, components = self.operator.space, self.operator.components
+        coarse = coarser_space(fine, self._stiffness)
+        return coarse and Transfer(coarse, fine, components, self._summed)
+
+    @cached_property
+    def coarser(self) -> Level | None:
+        if (transfer := self.transfer) is None:
             return None
-        transfer = Transfer(space, operator.space, operator.components)
-        self.prolongation = kronecker(
-            [scipy.sparse.eye_array(operator.components), *transfer.factors]
-        )
-        matrix = (self.prolongation.T @ self.matrix @ self.prolongation).tocsr()
+        if self._is_compiled:
+            from fem_relu.solvers.truncated import galerkin_product
+
+            among = [np.ones([transfer.components] * 2)] * (transfer.components > 1)
+            pattern = self._summed([[*among, *map(overlaps, transfer.coarse)]])
+            matrix = galerkin_product(self, pattern)
+        else:
+            matrix = transfer.restriction @ self.matrix @ transfer.prolongation
         pins = np.zeros(matrix.shape[0], bool)
         if self.pins.any():
             pins = np.isfinite(transfer.sampled(np.where(self.pins, 0, np.inf)))
-        coarse = GalerkinOperator(space, matrix, operator)
-        return Level(coarse, pins, ["direct"], stiffness), transfer
+        coarse = GalerkinOperator(transfer.coarse, matrix, self.operator)
+        is_large = coarse.size * bandwidth(coarse) ** 2 > QUICKER_THAN_MULTIGRID
+        methods = ["multigrid"] * (self._is_compiled and is_large) + ["direct"]
+        return Level(coarse, pins, methods, self)
 
     def _prepare(self, method: str) -> Faces:
         if method == "direct":
@@ -74,6 +111,10 @@ class Level:
         if method in ("banded", "sparse"):
             kind = BandedFaces if method == "banded" else SparseFaces
             return kind(self.operator, self.matrix, self.diagonal)
+        if method == "multigrid":
+            from fem_relu.solvers.truncated import MultigridFaces
+
+            return MultigridFaces(self)
         return GeneralFaces(self.operator, method)
 
     def _persisting(self, attempt: Callable[[Faces], Array]) -> Array:

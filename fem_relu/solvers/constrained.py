@@ -22,6 +22,8 @@ from fem_relu.solvers.steady import FindKernel
 WARM_STEPS = 8
 """After this many steps from a warm start, a coarser grid is the quicker way on."""
 POLISHING_STEPS = 12
+SMOOTHED_DEGREE = 5
+"""Above this degree Gauss-Seidel smooths too poorly to beat a factorisation in two dimensions."""
 QUICK_BAND = 3e8
 """Floating-point operations of a banded factorisation that is done before Numba has loaded."""
 
@@ -79,7 +81,9 @@ class ConstrainedSolver:
             return ["direct"]
         if not faces_change:
             return ["auto", "direct"]
-        return ["multigrid", "direct", "auto"]
+        if operator.space.dimension > 2:
+            return ["multigrid", "auto", "direct"]
+        return ["multigrid"] * (operator.space.degree <= SMOOTHED_DEGREE) + ["direct", "auto"]
 
     def _search(
         self, problem: Complementarity, origin: Iterate, constraints: Constraints, warm: bool

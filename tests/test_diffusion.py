@@ -315,3 +315,14 @@ def test_separable_error_norms_equal_those_by_quadrature(dimension, cells, degre
     slow = {norm: result.u.error(exact, norm) for norm in ("l2", "h1")}
     fast = separable_distances(result.mesh, result.u.spline, result.setup.equation.exact)
     assert fast == pytest.approx(slow, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("source", "within"),
+    [
+        ("exp(-((x - 0.31)^2 + (y - 0.47)^2)/1e-5)/(pi*1e-5)", 1e-9),
+        ("where(hypot(x - 0.5, y - 0.5) < 0.1, 100/pi, 0)", 3e-3),
+    ],
+)
+def test_a_source_finer_than_the_grid_keeps_its_total(source, within):
+    assert sum(solve(2, 8, 2, ZERO, source=source).fluxes.values()) == pytest.approx(-1, abs=within)

@@ -91,5 +91,5 @@ def test_a_sliver_says_that_it_is_stretched_and_a_constant_is_one_colour():
 def test_a_vector_has_arrows_and_a_notebook_gets_a_png():
     figure = plot_field(solved({"box": {"x": [0, 1], "y": [0, 1]}}, "x - 2*y").fields["flux"])
     arrows = titled(figure)["size of flux"].collections[-1]
-    assert arrows.V == pytest.approx(-2 * arrows.U)
+    assert pytest.approx(-2 * arrows.U) == arrows.V
     assert figure._repr_png_().startswith(b"\x89PNG")

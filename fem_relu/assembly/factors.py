@@ -22,13 +22,13 @@ class Factored:
 
 
 def factorise(
-    space: Space, terms: Sequence[Term], extra: int = 0
+    space: Space, terms: Sequence[Term], extra: int = 0, least: int = 0
 ) -> tuple[list[Factored], list[Term]]:
     """The products of the terms that separate, and the terms that do not."""
     factored, rest = [], []
     for region, group in by_region(terms).items():
         coefficients = list(dict.fromkeys(term.coefficient for term in group))
-        quadrature = Quadrature.for_factors(space, region, coefficients, extra)
+        quadrature = Quadrature.for_factors(space, region, coefficients, extra, least)
         sums = {c: separate(c, quadrature.samples) for c in coefficients}
         lines = [
             Points({rule.axis.name: rule.samples}, {rule.axis.name: rule.side})

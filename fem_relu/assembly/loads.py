@@ -13,10 +13,15 @@ from fem_relu.assembly.quadrature import Quadrature, Region
 from fem_relu.assembly.terms import Term, by_region
 from fem_relu.basis import Space, Spline, apply
 from fem_relu.basis.tensor import outer
-from fem_relu.expressions import ONE, Expression, Program
+from fem_relu.expressions import ONE, Expression, Operation, Program, walk
 from fem_relu.parallel import in_parallel
 
 Outcome = TypeVar("Outcome")
+
+# A source may be far narrower than a cell, or end inside one. Its total still comes out right
+# with this many points: along each axis if it separates, and in all if it has a curved jump.
+FACTOR_POINTS = 2**11
+JUMP_POINTS = 2**18
 
 
 def over_tiles(
@@ -26,9 +31,10 @@ def over_tiles(
     work: Callable[[Quadrature, list[Array]], Outcome],
     extra: int = 0,
     grouped: bool = True,
+    least: int = 0,
 ) -> Iterator[tuple[Quadrature, Outcome]]:
     """Call `work` with each tile and the coefficients' values on it, on all cores."""
-    tiles = Quadrature.for_coefficients(space, region, coefficients, extra, grouped).tiles()
+    tiles = Quadrature.for_coefficients(space, region, coefficients, extra, grouped, least).tiles()
     program = Program(coefficients)
     return in_parallel(lambda tile: (tile, work(tile, program.finite(tile.points))), tiles)
 
@@ -38,7 +44,7 @@ def assemble_load(
 ) -> Array:
     """b[c, i] = sum of the integrals of coefficient * D^test B_i, with `extra` Gauss points."""
     load = np.zeros((components, *space.shape))
-    factored, rest = factorise(space, terms, extra)
+    factored, rest = factorise(space, terms, extra, FACTOR_POINTS * _are_data(terms))
     for product in factored:
         component, orders = product.term.test
         lines = zip(product.rules, product.values, orders, strict=True)
@@ -65,10 +71,22 @@ def assemble_load(
             ]
 
         coefficients = [term.coefficient for term in group]
-        for tile, blocks in over_tiles(space, region, coefficients, contract, extra):
+        least = JUMP_POINTS * (
+            _are_data(group) and any(map(_switches_across_axes, walk(*coefficients)))
+        )
+        for tile, blocks in over_tiles(space, region, coefficients, contract, extra, least=least):
             for term, block in zip(group, blocks, strict=True):
                 unfolded[term.test.component][tile.window] += block
     return load + np.stack([space.fold(part) for part in unfolded]) if space.periodic else load
+
+
+def _are_data(terms: Sequence[Term]) -> bool:
+    """Whether the coefficients are given data, and no residual that is assembled again and again."""
+    return not any(isinstance(node, Spline) for node in walk(*(t.coefficient for t in terms)))
+
+
+def _switches_across_axes(node: Expression) -> bool:
+    return isinstance(node, Operation) and node.name in ("<", "<=") and len(node.names) > 1
 
 
 def integrate(

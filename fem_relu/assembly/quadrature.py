@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import product
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
@@ -174,8 +174,12 @@ class Quadrature:
         coefficients: Sequence[Expression],
         extra: int = 0,
         grouped: bool = True,
+        least: int = 0,
     ) -> Quadrature:
-        """k + 1 + extra points a cell, with one sample a cell where the coefficients allow."""
+        """k + 1 + extra points a cell, with one sample a cell where the coefficients allow.
+
+        Cells are cut into equal parts until there are at `least` that many points.
+        """
         edges = [integration_edges(axis, coefficients) for axis in space]
         varying: set[str] = set()
         for node in walk(*coefficients):
@@ -185,6 +189,14 @@ class Quadrature:
         stretches = [(len(edges[i]) - 1) / space.axes[i].share for i in spanned]
         if round(prod(count * (space.degree + 3) for count in stretches)) <= CHEAP_POINTS:
             extra += 2
+        if fine := [i for i in spanned if space.names[i] in varying]:
+            points = prod(count * (space.degree + 1 + extra) for count in stretches)
+            shares = np.arange(parts := ceil((least / points) ** (1 / len(fine)) - 1e-9)) / max(
+                parts, 1
+            )
+            for i in fine if parts > 1 else []:
+                inner = edges[i][:-1, None] + np.diff(edges[i])[:, None] * shares
+                edges[i] = np.append(inner, edges[i][-1])
         return cls(
             [
                 Rule.at(axis, planes, region.side)
@@ -198,13 +210,18 @@ class Quadrature:
 
     @classmethod
     def for_factors(
-        cls, space: Space, region: Region, coefficients: Sequence[Expression], extra: int = 0
+        cls,
+        space: Space,
+        region: Region,
+        coefficients: Sequence[Expression],
+        extra: int = 0,
+        least: int = 0,
     ) -> Quadrature:
         """Rules to be used one axis at a time, for coefficients that separate."""
         return cls(
             [
                 cls.for_coefficients(
-                    Space([axis]), Region((planes,), region.side), coefficients, extra, False
+                    Space([axis]), Region((planes,), region.side), coefficients, extra, False, least
                 ).rules[0]
                 for axis, planes in zip(space, region.planes, strict=True)
             ]

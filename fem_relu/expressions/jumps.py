@@ -8,8 +8,8 @@ import numpy as np
 
 from fem_relu.arrays import Array
 from fem_relu.expressions.calculus import derivative
-from fem_relu.expressions.data import Steps
-from fem_relu.expressions.evaluation import Program
+from fem_relu.expressions.data import Sampled, Steps
+from fem_relu.expressions.evaluation import Program, evaluate
 from fem_relu.expressions.tree import Expression, Leaf, Operation, Points, call, symbol, walk
 
 Box = Mapping[str, tuple[float, float]]
@@ -41,6 +41,9 @@ def find_jumps(expressions: Sequence[Expression], box: Box, kinks: bool = True) 
         if isinstance(node, Steps):
             for name in node.names:
                 jumps.planes[name] = np.append(jumps.planes[name], node.jumps(name))
+        if isinstance(node, Sampled) and node.names <= box.keys():
+            for name in node.names:
+                jumps.planes[name] = np.append(jumps.planes[name], _aligned_leaps(node, name, box))
         if not isinstance(node, Operation) or not node.names <= box.keys():
             continue
         is_kink = node.name in ("abs", "min", "max")
@@ -124,9 +127,40 @@ def _aligned_zeros(switch: Expression, name: str, box: Box) -> tuple[Array, bool
     zeros = np.sort(_zeros(switch, name, samples, lines, count))
     if count == 1:
         return zeros, False
-    gap = SAME_PLACE * (end - start)
-    repeated = (np.diff(zeros, prepend=-np.inf) <= gap) | (np.diff(zeros, append=np.inf) <= gap)
+    repeated = _are_repeated(zeros, SAME_PLACE * (end - start))
     return zeros[repeated], not repeated.all()
+
+
+def _are_repeated(rising: Array, gap: float) -> Array:
+    return (np.diff(rising, prepend=-np.inf) <= gap) | (np.diff(rising, append=np.inf) <= gap)
+
+
+def _aligned_leaps(function: Sampled, name: str, box: Box) -> Array:
+    """The planes across one axis where a Python function jumps, found from its values alone.
+
+    A step that stands out from the slope around it is halved, and is a jump if it never shrinks.
+    """
+    (start, end), random = box[name], np.random.default_rng(0)
+    lines = {other: random.uniform(*box[other], LINES) for other in sorted(function.names - {name})}
+    samples = start + (end - start) * (np.arange(SAMPLES) + 0.5) / SAMPLES
+
+    def values(positions: Array, line: Array) -> Array:
+        others = {other: fixed[line] for other, fixed in lines.items()}
+        return np.nan_to_num(evaluate(function, Points({name: positions, **others})))
+
+    grid = values(samples[None], np.arange(LINES)[:, None])
+    steps = np.abs(np.diff(grid))
+    around = np.pad(steps, [(0, 0), (1, 1)], "reflect")
+    floor = np.maximum(3 * np.minimum(around[:, :-2], around[:, 2:]), 1e-6 * np.abs(grid[:, 1:]))
+    line, index = np.nonzero(steps > floor)
+    ends, levels = samples[[index, index + 1]], grid[line, [index, index + 1]]
+    for _ in range(48 if len(line) else 0):
+        middle = ends.mean(axis=0)
+        level = values(middle, line)
+        nearer = np.abs(levels - level).argmin(axis=0), np.arange(len(line))
+        ends[nearer], levels[nearer] = middle, level
+    leaps = np.sort(ends[1, np.abs(levels[1] - levels[0]) > steps[line, index] / 2])
+    return leaps[_are_repeated(leaps, SAME_PLACE * (end - start))] if lines else leaps
 
 
 def _zeros(function: Expression, name: str, samples: Array, lines: dict, count: int) -> Array:

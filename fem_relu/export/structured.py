@@ -1,11 +1,12 @@
 """VTK's rectilinear (.vtr) and curvilinear (.vts) grids, which meshio lacks.
 
-They list no cells, and their arrays follow the XML as raw bytes, so they are written at the speed
-of the disk. Cells outside the domain are hidden, and points that only they use hold NaN.
+They list no cells, so they are several times smaller and quicker than a .vtu. Cells outside the
+domain are hidden, and points that only they use hold NaN.
 """
 
 import sys
-from collections.abc import Sequence
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from fem_relu.export.dataset import Dataset, as_vectors
 from fem_relu.export.text import xml_text
 
 HIDDEN_CELL = 32
+PIECE = 3 * 2**16
 TYPES = {"float64": "Float64", "uint8": "UInt8"}
 NOT_RECTILINEAR = "a mapped domain is not rectilinear, so it has no .vtr file; use .vts or .vtu"
 
@@ -62,28 +64,32 @@ def _vectors(dataset: Dataset, parts: Sequence[Array]) -> Array:
 def _write(path: Path, kind: str, shape: list[int], sections: dict[str, dict[str, Array]]) -> None:
     """Each array is flat, or else holds three components along its last axis."""
     extent = " ".join(f"0 {count - 1}" for count in shape)
-    lines = [
-        '<?xml version="1.0"?>',
-        f'<VTKFile type="{kind}" version="1.0" byte_order="{sys.byteorder.title()}Endian" '
-        'header_type="UInt64">',
-        f'<{kind} WholeExtent="{extent}"><Piece Extent="{extent}">',
-    ]
-    offset = 0
-    for section, arrays in sections.items():
-        lines.append(f"<{section}>")
-        for name, array in arrays.items():
-            lines.append(
-                f'<DataArray type="{TYPES[array.dtype.name]}" Name="{xml_text(name)}" '
-                f'NumberOfComponents="{1 if array.ndim == 1 else 3}" '
-                f'format="appended" offset="{offset}"/>'
-            )
-            offset += 8 + array.nbytes
-        lines.append(f"</{section}>")
-    lines += [f"</Piece></{kind}>", '<AppendedData encoding="raw">', "_"]
     with path.open("wb") as file:
-        file.write("\n".join(lines).encode())
-        for arrays in sections.values():
-            for array in arrays.values():
-                file.write(np.uint64(array.nbytes).tobytes())
-                file.write(np.ascontiguousarray(array).data)
-        file.write(b"\n</AppendedData>\n</VTKFile>\n")
+        file.write(
+            f'<?xml version="1.0"?>\n<VTKFile type="{kind}" version="1.0" header_type="UInt64" '
+            f'byte_order="{sys.byteorder.title()}Endian">\n'
+            f'<{kind} WholeExtent="{extent}"><Piece Extent="{extent}">\n'.encode()
+        )
+        for section, arrays in sections.items():
+            file.write(f"<{section}>\n".encode())
+            for name, array in arrays.items():
+                file.write(
+                    f'<DataArray type="{TYPES[array.dtype.name]}" Name="{xml_text(name)}" '
+                    f'NumberOfComponents="{1 if array.ndim == 1 else 3}" format="binary">'.encode()
+                )
+                file.writelines(_encoded(array))
+                file.write(b"</DataArray>\n")
+            file.write(f"</{section}>\n".encode())
+        file.write(f"</Piece></{kind}>\n</VTKFile>\n".encode())
+
+
+def _encoded(array: Array) -> Iterator[bytes]:
+    """The number of bytes and then the bytes, in base64, in pieces that need no padding.
+
+    Raw bytes after the XML would be quicker, but ParaView 5.11 as conda-forge builds it fails to
+    read them.
+    """
+    data = np.ascontiguousarray(array).data.cast("B")
+    yield b64encode(np.uint64(len(data)).tobytes() + data[:1])
+    for start in range(1, len(data), PIECE):
+        yield b64encode(data[start : start + PIECE])

@@ -12,9 +12,11 @@ from fem_relu.assembly.forms import TRIAL, Form
 from fem_relu.assembly.loads import assemble_load
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.assembly.operator import Operator
+from fem_relu.assembly.residual import Residual
 from fem_relu.assembly.terms import Term, arguments, frozen, is_linear, linearised, terms_of
 from fem_relu.basis import Spline
 from fem_relu.errors import InputError
+from fem_relu.expressions import Expression, Operation, walk
 
 
 class System:
@@ -51,6 +53,11 @@ class System:
     def held_values(self, time: float | None = None) -> Array:
         return held_values(self.mesh, self.traces, self._counts, time)
 
+    def held_from(self, values: Sequence[Expression], time: float | None = None) -> Array:
+        """The same with other formulas, one for each of the `traces`."""
+        traces = [replace(own, value=v) for own, v in zip(self.traces, values, strict=True)]
+        return held_values(self.mesh, traces, self._counts, time)
+
     def splines(self, coefficients: Array) -> list[Spline]:
         return [Spline(self.space, part) for part in coefficients]
 
@@ -82,6 +89,30 @@ class System:
     def load(self, state: Sequence[Array] = (), time: float | None = None, extra: int = 0) -> Array:
         """-F at a state. For a linear form at the zero state, that is b in A u = b."""
         return assemble_load(self.space, self.load_terms(state, time), self.components, extra)
+
+    @cached_property
+    def residual(self) -> Residual:
+        """`load` as a function of (state, time), which is quicker if it is called many times."""
+        return Residual(self.space, self.terms, self.components)
+
+    def require_finite_data(self, time: float | None = None) -> None:
+        """Raise `NotFiniteError` if some part of the form that does not name u has no value."""
+        for term in self.terms:
+            nodes = walk(term.coefficient, through=frozenset([TRIAL]))
+            parts = [
+                part
+                for node in nodes
+                if isinstance(node, Operation) and node.name in "+-*/"
+                for part in node.operands
+            ]
+            is_guarded = any(
+                isinstance(node, Operation) and node.name == "where" and TRIAL in node.names
+                for node in walk(term.coefficient)
+            )
+            data = [p for p in [term.coefficient, *parts] if TRIAL not in p.names and p.names]
+            if not is_guarded:
+                own = frozen([replace(term, coefficient=part) for part in data], [], time)
+                assemble_load(self.space, own, self.components)
 
     @property
     def unknowns(self) -> int:

@@ -9,7 +9,7 @@ from fem_relu.assembly.operator import Operator
 from fem_relu.errors import InputError, suggestion
 from fem_relu.expressions.jumps import may_jump
 from fem_relu.solvers.diagonalisation import diagonalised_inverse, is_inverse_exact
-from fem_relu.solvers.direct import banded_inverse, bandwidth, sparse_inverse
+from fem_relu.solvers.direct import banded_inverse, bandwidth, sparse_fill, sparse_inverse
 from fem_relu.solvers.separable import SeparableModel
 from fem_relu.solvers.settings import Inverse
 
@@ -17,6 +17,9 @@ METHODS = ("auto", "banded", "sparse", "fast-diagonalisation", "multigrid", "qp"
 
 QUICK_BAND = 6e8
 """Floating-point operations of a banded factorisation that takes a few hundredths of a second."""
+QUICK_FILL = 4e6
+"""Entries of sparse factors that are found in less time than multigrid's kernels take to load."""
+BEARABLE_FILL = 5e7
 MILD_CONTRAST = 30
 MILD_DRIFT = 60
 PATIENCE = 80
@@ -78,23 +81,42 @@ class Chooser:
             yield self._banded("the band is narrow")
             return
         elliptic = all(model.is_elliptic for model in self._models)
-        drift = max((p.drift for model in self._models for p in model.pencils), default=0)
-        flat = operator.space.dimension == 2
-        if flat and drift > MILD_DRIFT:
-            yield self._sparse("convection dominates")
-        elif elliptic and all(model.fills_box for model in self._models):
-            if not self._is_rough:
-                yield self._diagonalised("the coefficients are smooth", scaled=True)
-            elif max(model.contrast for model in self._models) <= MILD_CONTRAST:
+        drifts = max((p.drift for model in self._models for p in model.pencils), default=0)
+        whole = operator.mesh.kept is None and all(model.fills_box for model in self._models)
+        if drifts > MILD_DRIFT:
+            reason = "convection dominates"
+        elif not (elliptic and whole):
+            reason = "the domain or its sides are cut" if elliptic else "an axis has no diffusion"
+        elif not self._is_rough:
+            reason = "the coefficients vary strongly"
+            yield self._diagonalised("the coefficients are smooth", scaled=True)
+        else:
+            reason = "the coefficients jump"
+            if max(model.contrast for model in self._models) <= MILD_CONTRAST:
                 yield self._diagonalised("the coefficients jump only mildly", scaled=False)
-        if operator.space.degree == 1 and operator.components == 1 and operator.is_symmetric:
-            yield self._multigrid("the coefficients jump, or the domain or its sides are cut")
-        if flat:
-            yield self._sparse("the operator has no structure to use")
+        yield from self._robust(reason, elliptic)
+
+    def _robust(self, reason: str, elliptic: bool) -> Iterator[Method]:
+        """Multigrid and a factorisation, the likelier to be quick first, and then a last resort."""
+        operator = self.operator
+        flat = operator.space.dimension == 2
+        second_order = all(sum(term.test.orders) <= 1 for term in operator.terms)
+        # In a plane the factors stay sparse, so multigrid must be at its best to beat them.
+        at_its_best = operator.components == 1 and operator.is_symmetric
+        quick = QUICK_FILL if at_its_best or not flat else BEARABLE_FILL
+        fill = sparse_fill(operator) * self.free.mean()
+        if fill <= quick or (flat and not second_order):
+            yield self._sparse(reason)
+            yield self._multigrid(reason, LAST_PATIENCE)
+        elif flat or fill <= BEARABLE_FILL:
+            yield self._multigrid(reason, 2 * PATIENCE)
+            yield self._sparse(reason)
+        else:
+            yield self._multigrid(reason, LAST_PATIENCE)
         if elliptic:
-            yield self._diagonalised("a factorisation would be large", False, LAST_PATIENCE)
-        if not flat:
-            yield self._sparse("the operator has no structure to use")
+            yield self._diagonalised("nothing else fits in memory", False, LAST_PATIENCE)
+        if not flat and fill > BEARABLE_FILL:
+            yield self._sparse(reason)
 
     def _fitted(self, scaled: bool) -> list[SeparableModel]:
         return [SeparableModel(self.operator, c, free, scaled) for c, free in enumerate(self.free)]
@@ -120,7 +142,7 @@ class Chooser:
     def _sparse(self, reason: str) -> Method:
         return Method("sparse", reason, lambda: sparse_inverse(self.operator, self.regular), True)
 
-    def _multigrid(self, reason: str, patience: int = 2 * PATIENCE) -> Method:
+    def _multigrid(self, reason: str, patience: int) -> Method:
         def prepare() -> Inverse:
             from fem_relu.solvers.multigrid import multigrid_inverse
 

@@ -39,6 +39,8 @@ class Kernel:
     message: str = UNBALANCED
     uncertainty: float = 0.0
     """The relative error of the left modes, where they are only approximate."""
+    is_exact: bool = True
+    """If A Z is only near zero, the pins must be held, since their equations cannot be met too."""
 
     def _along(self, directions: Sparse, tests: Sparse, vector: Array) -> Array:
         """Remove from a vector the mix of `directions` that makes it orthogonal to `tests`."""
@@ -49,7 +51,9 @@ class Kernel:
 
     def consistent(self, load: Array) -> Array:
         """The load, less the uniform source that quadrature and rounding left over."""
-        return self._along(self.weights, self.left_modes, load)
+        # Twice, because the first pass may cancel all of the load and leave its own rounding.
+        once = self._along(self.weights, self.left_modes, load)
+        return self._along(self.weights, self.left_modes, once)
 
     def centred(self, solution: Array) -> Array:
         """The solution of mean zero."""

@@ -6,13 +6,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from fem_relu.arrays import Array
+from fem_relu.assembly.forms import Slot
+from fem_relu.assembly.loads import assemble_load
 from fem_relu.assembly.operator import Operator
+from fem_relu.assembly.quadrature import Region
 from fem_relu.assembly.system import System
+from fem_relu.assembly.terms import Term
+from fem_relu.basis import Spline
+from fem_relu.errors import SolveError
+from fem_relu.expressions import ZERO, Expression
+from fem_relu.expressions.jumps import may_jump
 from fem_relu.solvers.kernel import Kernel, constant_kernel
-from fem_relu.solvers.linear import LinearSolver
+from fem_relu.solvers.krylov import dot
+from fem_relu.solvers.linear import EPSILON, LinearSolver
+from fem_relu.solvers.pieces import levels_at_rest
 from fem_relu.solvers.settings import Settings, Statistics
 
 FindKernel = Callable[[System, Operator], Kernel | None]
+
+NEGLIGIBLE, VISIBLE = 1e-10, 1e-6
+"""Shares of rounding. Between them, a large problem is polished only if reactions are wanted."""
+SMALL = 200_000
+POLISH = 1e-5
+MAX_POLISHES = 12
 
 
 @dataclass
@@ -29,18 +45,90 @@ def solve_steady(
     system: System, settings: Settings | None = None, find_kernel: FindKernel = constant_kernel
 ) -> Solution:
     """Solve a linear system: minimise its energy, if it has one, with the held values."""
-    operator, load = system.operator(), system.load()
+    load = system.load()
+    if (resting := _at_rest(system, load)) is not None:
+        return resting
+    operator = system.operator()
     kernel = find_kernel(system, operator)
     if kernel is not None:
         kernel.require_balance(system, load)
         load = kernel.consistent(load)
-    solver = LinearSolver(operator, system.free, settings, kernel.pins if kernel else None)
+    free = system.free if kernel is None or kernel.is_exact else system.free & ~kernel.pins
+    solver = LinearSolver(operator, free, settings, kernel.pins if kernel else None)
     coefficients, statistics = solver.solve(load, first_guess(system, solver, load))
     if kernel is not None:
         coefficients = kernel.centred(coefficients)
-    return Solution(
-        coefficients, statistics, lambda: operator @ coefficients - load, kernel is not None
-    )
+
+    doubt = _share_of_rounding(operator, coefficients)
+    if doubt <= NEGLIGIBLE:
+        reactions = lambda: operator @ coefficients - load  # noqa: E731
+    elif doubt <= VISIBLE and operator.size > SMALL:
+        reactions = lambda: _polished(solver, kernel, load, coefficients)[1]  # noqa: E731
+    else:
+        coefficients, exact = _polished(solver, kernel, load, coefficients)
+        reactions = exact.copy
+    return Solution(coefficients, statistics, reactions, kernel is not None)
+
+
+def _at_rest(system: System, load: Array) -> Solution | None:
+    """The exact answer for a cut domain in which nothing flows, as with no path across."""
+    if system.mesh.kept is None or system.components > 1 or load.any() or not system.held.any():
+        return None
+    if not all(any(term.pair[1].orders) for term in system.jacobian_terms()):
+        return None
+    if any(sum(term.test.orders) > 1 for term in system.terms):
+        return None
+    levels = levels_at_rest(system.mesh, system.held[0], system.held_values()[0])
+    if levels is None:
+        return None
+    statistics = Statistics("none", "no path joins two different held values", 0, 0.0)
+    return Solution(levels[None], statistics, lambda: np.zeros(system.shape))
+
+
+def _share_of_rounding(operator: Operator, solution: Array) -> float:
+    """About how far the rounding in A moves the energy of a solution, as a share of it.
+
+    The rows of a good conductor sum to a rounding error and not to zero. At a contrast of 1e8
+    that is a leak which the poor conductor around it feels.
+    """
+    if not may_jump(*(term.coefficient for term in operator.terms)):
+        return 0.0
+    energy = abs(dot(solution, operator @ solution))
+    gross = dot(solution, np.abs(operator.diagonal()) * solution)
+    return 0.1 * EPSILON * gross / (energy or np.inf)
+
+
+def _polished(
+    solver: LinearSolver, kernel: Kernel | None, load: Array, solution: Array
+) -> tuple[Array, Array]:
+    """The solution and its reactions, corrected by a residual that does not leak.
+
+    Integrated from the gradient, the residual of a conductor sums to zero whatever its rounding.
+    The reactions take the last correction apart, as it can be below the last digit of u.
+    """
+    for _ in range(MAX_POLISHES):
+        residual = load - _integrated_product(solver.operator, solution)
+        if kernel is not None:
+            residual = kernel.consistent(residual)
+        correction = solver.solve(residual, tolerance=POLISH)[0]
+        solution = solution + correction
+        noise = 64 * EPSILON * np.abs(solution).max()
+        if np.abs(correction).max() <= POLISH * np.ptp(solution) + noise:
+            solution = solution if kernel is None else kernel.centred(solution)
+            return solution, solver.operator @ correction - residual
+    raise SolveError("the contrast in the coefficients is too high for double precision")
+
+
+def _integrated_product(operator: Operator, solution: Array) -> Array:
+    """A u, from the derivatives of u at the Gauss points."""
+    splines = [Spline(operator.space, part) for part in solution]
+    fluxes: dict[tuple[Region, Slot], Expression] = {}
+    for term in operator.terms:
+        test, trial = term.pair
+        flux = term.coefficient * splines[trial.component].differentiated(trial.orders)
+        fluxes[term.region, test] = fluxes.get((term.region, test), ZERO) + flux
+    terms = [Term(flux, *key) for key, flux in fluxes.items()]
+    return assemble_load(operator.space, terms, operator.components)
 
 
 def first_guess(system: System, solver: LinearSolver, load: Array) -> Array | None:

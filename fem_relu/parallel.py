@@ -16,7 +16,8 @@ Outcome = TypeVar("Outcome")
 
 THREAD_PREFIX = "fem_relu"
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-WORKERS = min(CORES, 16)
+_ASKED = os.environ.get("OMP_NUM_THREADS", "")
+WORKERS = min(CORES, max(1, int(_ASKED)) if _ASKED.isdecimal() else 16)
 PIECE = 2**16
 
 

@@ -81,7 +81,7 @@ def assemble_load(
 
 
 def _are_data(terms: Sequence[Term]) -> bool:
-    """Whether the coefficients are given data, and no residual that is assembled again and again."""
+    """Whether the coefficients are given data, and not a residual that is assembled often."""
     return not any(isinstance(node, Spline) for node in walk(*(t.coefficient for t in terms)))
 
 

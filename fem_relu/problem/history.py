@@ -25,19 +25,19 @@ class History(Mapping[str, list[float]]):
         if len(self._columns) > 1:
             self._waiting.append(result)
             if len(self._waiting) > self._room:
-                self._measure()
+                self.measure()
 
-    def _measure(self) -> None:
+    def measure(self) -> None:
         while self._waiting:
             result = self._waiting.pop(0)()
             for request in result.setup.report:
                 value = nan
                 with suppress(InputError):
-                    value = result._measure(request)
+                    value = result.measure(request)
                 self._columns[request.name].append(value)
 
     def __getitem__(self, name: str) -> list[float]:
-        self._measure()
+        self.measure()
         return self._columns[name]
 
     def __iter__(self) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
@@ -35,7 +35,7 @@ class Answer:
     """F(u; B_i), if there is a quicker way to it than assembling."""
     time: float | None = None
     eigenvalues: list[float] = field(default_factory=list)
-    history: dict[str, list[float]] = field(default_factory=dict)
+    history: Mapping[str, list[float]] = field(default_factory=dict)
     """In time, the column "t" and one for each report quantity."""
     fields: dict[str, Any] = field(default_factory=dict)
     """More fields to look at, by name, each a `Field` or a list of them: modes, contact forces."""
@@ -59,6 +59,17 @@ class Result:
 
     def __repr__(self) -> str:
         return f"Result of {self.problem.name}: {self.unknowns} unknowns, report {self.report}"
+
+    def plot(
+        self, names: Sequence[str] | None = None, *, at: Mapping[str, float] | None = None
+    ) -> Any:
+        """A Matplotlib figure of the main fields, or of the fields and formulas in `names`."""
+        from fem_relu.export.pictures import plot_result
+
+        return plot_result(self, names, at=at)
+
+    def _repr_png_(self) -> bytes:
+        return self.plot()._repr_png_()
 
     def solved(self, expression: Expression) -> Expression:
         """The expression with the solution, and the time, put in."""
@@ -117,9 +128,9 @@ class Result:
     @cached_property
     def report(self) -> dict[str, float]:
         with self.setup.scope.naming_culprits():
-            return {request.name: self._measure(request) for request in self.setup.report}
+            return {request.name: self.measure(request) for request in self.setup.report}
 
-    def _measure(self, request: Request) -> float:
+    def measure(self, request: Request) -> float:
         entry, own = request.entry, Field(self.mesh, self.solved(request.expression))
         if entry.flux is not None:
             return sum(self.fluxes[side] for side in self.mesh.side_names(entry.flux)) + 0.0

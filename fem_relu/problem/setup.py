@@ -20,9 +20,9 @@ from fem_relu.solvers.settings import Settings
 class Setup:
     """Everything about a problem that does not depend on the grid."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, scope: Scope | None = None) -> None:
         self.problem, self.tables = problem, problem.tables
-        self.scope = Scope(problem)
+        self.scope = scope or Scope(problem)
         self.domain = self.scope.domain
         self.equation = read_equation(self.scope)
         self.constraints = read_constraints(self.scope, self.equation)

@@ -73,7 +73,7 @@ def run(setup: Setup, model: Model, system: System, observer: Observer) -> Answe
     return replace(
         answer,
         statistics=course.statistics,
-        history=history,  # type: ignore[arg-type]
+        history=history,
         details={"stepping": details, **answer.details},
         notes=course.notes + answer.notes,
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -91,12 +91,30 @@ class Field(Algebra):
     def relu_weights(self) -> Array:
         return self.spline.relu_weights()
 
+    def plot(self, *, at: Mapping[str, float] | None = None) -> Any:
+        """A Matplotlib figure. `at`, such as {"z": 0.5}, slices axes of the box."""
+        from fem_relu.export.pictures import plot_field
+
+        return plot_field(self, at=at)
+
+    def _repr_png_(self) -> bytes:
+        return self.plot()._repr_png_()
+
 
 class VectorField(tuple[Field, ...]):
     """Several fields on one mesh. Calling it stacks their values along a new first axis."""
 
     def __call__(self, *coordinates: ArrayLike, outside: float | None = None) -> Array:
         return np.stack([part(*coordinates, outside=outside) for part in self])
+
+    def plot(self, *, at: Mapping[str, float] | None = None) -> Any:
+        """A Matplotlib figure. `at`, such as {"z": 0.5}, slices axes of the box."""
+        from fem_relu.export.pictures import plot_field
+
+        return plot_field(self, at=at)
+
+    def _repr_png_(self) -> bytes:
+        return self.plot()._repr_png_()
 
 
 def norms(

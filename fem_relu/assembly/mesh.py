@@ -56,8 +56,12 @@ class Mesh:
         keep, void = Program([domain.keep, domain.void]).finite(centres)
         self._cut_away = np.broadcast_to(keep == 0, centres.shape)
         kept = ~self._cut_away & (void == 0)
-        if not kept.any():
-            key = "domain.keep: no cell is kept" if domain.void is ZERO else "diffusion: all zero"
+        if not self.anywhere(kept.any()):
+            key = (
+                "domain.keep: no cell is kept"
+                if domain.void is ZERO
+                else "equation.diffusion: all zero"
+            )
             raise InputError(f"{key}, so nothing is left of the domain")
         if not kept.all():
             self.kept = kept
@@ -89,6 +93,10 @@ class Mesh:
 
     def __repr__(self) -> str:
         return f"Mesh on {self.space}"
+
+    def anywhere(self, found: Any) -> bool:
+        """Whether something was found on the mesh. One process's share of a mesh asks them all."""
+        return bool(found)
 
     def grid(
         self, positions: Sequence[ArrayLike], sides: Mapping[str, int] | None = None

@@ -1,5 +1,7 @@
 """Read the default equation: diffusion, convection and reaction."""
 
+from functools import reduce
+from operator import and_
 from typing import Any
 
 import numpy as np
@@ -61,12 +63,16 @@ class DiffusionEquation:
         ]
 
     def _diffusion(self, value: Any) -> Any:
+        diffusion = self._read_diffusion(value)
+        diagonal = np.atleast_2d(diffusion).diagonal()
+        if all(isinstance(entry, Steps) and not entry.array.all() for entry in diagonal):
+            self.scope.domain.void = reduce(and_, (call("==", entry, 0) for entry in diagonal))
+        return diffusion
+
+    def _read_diffusion(self, value: Any) -> Any:
         key, scope = "equation.diffusion", self.scope
         if not isinstance(value, list | tuple):
-            diffusion = scope.formula(key, value, default=1)
-            if isinstance(diffusion, Steps) and not diffusion.array.all():
-                scope.domain.void = call("==", diffusion, 0)
-            return diffusion
+            return scope.formula(key, value, default=1)
         if not any(isinstance(row, list | tuple) for row in value):
             return tensor(np.diag(scope.vector(key, value)))
         if len(value) != scope.domain.dimension:

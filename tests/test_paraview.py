@@ -188,6 +188,22 @@ def test_slices(suffix, tmp_path):
     assert array(grid.GetPointData(), "u") == pytest.approx(points(grid) @ [1, 2, 3])
 
 
+def test_a_default_slice_finds_a_cut_domain():
+    result = solve(
+        {
+            "domain": {"box": {name: [0, 4] for name in "abcd"}, "keep": "d < 1"},
+            "grid": {"cells": [1, 1, 1, 4]},
+            "boundary": [{"on": "all", "value": "d"}],
+        }
+    )
+    assert Dataset.of(result).scalars["u"] == pytest.approx(0.5)
+
+
+def test_a_formula_with_no_value_at_a_point_is_read_beside_it():
+    ratio = solve("paper-1d").field("sin(x)/x")
+    assert Dataset.of(ratio).scalars["field"][0] == pytest.approx(1, abs=1e-5)
+
+
 def test_the_bare_mesh_has_the_cells_that_are_kept(tmp_path):
     write(linear(DOMAINS["L"][0], cells=4).mesh, tmp_path / "mesh.vtu")
     assert signed_sizes(read(tmp_path / "mesh.vtu")).tolist() == [0.25] * 12

@@ -14,7 +14,7 @@ from fem_relu.arrays import Array
 from fem_relu.assembly.field import Field
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.errors import InputError
-from fem_relu.export.lattice import Lattice, sliced
+from fem_relu.export.lattice import Lattice, sliced_inside
 from fem_relu.export.subjects import Subject, fields_of, images_of, mesh_of
 from fem_relu.expressions import Expression, evaluate
 from fem_relu.problem.result import Result
@@ -38,7 +38,7 @@ class Sampling:
             raise InputError(f"samples: must be from 1 to {MAX_SAMPLES}, not {self.samples}")
 
     def lattice(self, mesh: Mesh, data: Sequence[Expression] = ()) -> Lattice:
-        at, degree = sliced(mesh.domain, self.at, most=3), mesh.space.degree
+        at, degree = sliced_inside(mesh, self.at, most=3), mesh.space.degree
         if self.samples is not None:
             return Lattice.over(mesh, self.samples, 1, at, data)
         if degree == 1 and mesh.domain.map.is_identity:

@@ -22,8 +22,9 @@ from fem_relu.memory import require_memory
 JUMPING = CONDITIONS | {"atan2", "floor", "sign"}
 COLLAPSED = 1e-9
 """A map is degenerate where its determinant is below this share of its largest."""
-INSET = 0.02
-"""How far, in spacings, from a point where a field has no value it is read instead."""
+SMALL_STEP, WIDE_STEP = 0.02, 0.9
+"""How many spacings away a field is read if it has no value at a point, as sin(r) / r at 0, and
+if the map is degenerate there, so that slopes may grow without bound towards it."""
 
 
 class Lattice:
@@ -59,7 +60,7 @@ class Lattice:
             counts = np.ceil(np.diff(edges) / axis.length * across - 1e-6).clip(min=parts)
             cuts.append((edges, counts))
         sizes = [c.sum() + 1 for n, (_, c) in zip(domain.names, cuts, strict=True) if n not in at]
-        require_memory(300 * prod(sizes), "sampling the fields")
+        require_memory(100 * prod(sizes), "sampling the fields")
         positions = [
             np.array([at[name]]) if name in at else _subdivided(edges, counts.astype(int))
             for name, (edges, counts) in zip(domain.names, cuts, strict=True)
@@ -105,15 +106,17 @@ class Lattice:
         Where one may jump, as a slope does at a knot, it is the mean over the cells that meet there
         and are in the domain. Where it is not finite, or the map is degenerate, it is read nearby.
         """
+        require_memory(24 * len(expressions) * prod(self.shape), "sampling the fields")
         rough = [expression for expression in expressions if _may_jump(expression)]
         smooth = [expression for expression in expressions if expression not in set(rough)]
         found = dict(zip(smooth, Program(smooth)(self.points), strict=True))
         found |= zip(rough, self._means(rough), strict=True)
-        doubts = {own: ~np.isfinite(values) for own, values in found.items()}
-        doubts |= {own: doubts[own] | self._degenerate for own in rough}
-        doubtful = [own for own, doubt in doubts.items() if doubt.any()]
-        for own, nearby in zip(doubtful, self._means(doubtful, INSET), strict=True):
-            found[own] = np.where(doubts[own], nearby, found[own])
+        if self._degenerate.any():
+            for own, nearby in zip(rough, self._means(rough, WIDE_STEP), strict=True):
+                found[own] = np.where(self._degenerate, nearby, found[own])
+        broken = [own for own, values in found.items() if not np.isfinite(values).all()]
+        for own, nearby in zip(broken, self._means(broken, SMALL_STEP), strict=True):
+            found[own] = np.where(np.isfinite(found[own]), found[own], nearby)
         return [np.broadcast_to(found[expression], self.shape) for expression in expressions]
 
     def _means(self, expressions: Sequence[Expression], inset: float = 0) -> list[Array]:
@@ -160,6 +163,23 @@ def sliced(domain: Domain, at: Mapping[str, float], most: int) -> dict[str, floa
     if not (left := [name for name in domain.names if name not in at]):
         raise InputError("slice: leave at least one axis whole")
     return {**at, **{name: sum(domain.bounds[name]) / 2 for name in left[most:]}}
+
+
+def sliced_inside(mesh: Mesh, at: Mapping[str, float], most: int) -> dict[str, float]:
+    """The same, but an added slice that would miss a cut domain moves to the nearest kept cells."""
+    places = sliced(mesh.domain, at, most)
+    if mesh.kept is None:
+        return places
+    for index, (name, edges) in enumerate(mesh.edges.items()):
+        if name in places and name not in at:
+            kept = np.moveaxis(np.asarray(Lattice.over(mesh, at=at).kept), index, 0)
+            layers = np.flatnonzero(kept.reshape(len(kept), -1).any(axis=1))
+            starts, ends = edges[layers], edges[layers + 1]
+            if layers.size and not ((starts <= places[name]) & (places[name] <= ends)).any():
+                centres = (starts + ends) / 2
+                places[name] = float(centres[np.abs(centres - places[name]).argmin()])
+            at = {**at, name: places[name]}
+    return places
 
 
 def _subdivided(edges: Array, counts: Array) -> Array:

@@ -135,6 +135,7 @@ def _curves(fields: Mapping[str, Any], at: Mapping[str, float], exact: Any) -> P
 def _finish_curve(panel: Axes, label: str, title: str) -> None:
     panel.set_xlabel(plain(label))
     panel.set_title(plain(title), y=1)
+    panel.ticklabel_format(axis="x", useOffset=True)
     panel.margins(x=0)
     panel.grid(color="0.92")
 
@@ -242,6 +243,7 @@ def _draw(panel: Axes, section: Section, values: Array, layer: _Layer, colours: 
     inches = panel.get_position().size * panel.figure.get_size_inches()  # type: ignore[union-attr]
     for axis, count in zip((panel.xaxis, panel.yaxis), inches * [1.6, 2.2], strict=True):
         axis.set_major_locator(MaxNLocator(max(1, min(8, int(count))), steps=[1, 2, 5, 10]))
+    panel.ticklabel_format(useOffset=True)
     # White is the middle of the diverging colours, so it cannot stand for a hole.
     panel.set_facecolor("0.8" if image.get_cmap().name == "RdBu_r" else "white")
     return image

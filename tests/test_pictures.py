@@ -70,7 +70,7 @@ def test_slices_avoid_planes_on_which_nothing_happens():
 
 def test_a_curve_has_gaps_where_the_domain_does():
     result = solved({"box": {"x": [0, 3]}, "keep": "x < 1 or x > 2"}, "x^2", cells=3)
-    x, y = titled(plot_result(result))["u"].lines[-1].get_data()
+    x, y = titled(result.plot())["u"].lines[-1].get_data()
     assert np.array_equal(np.isnan(y), (x > 1) & (x < 2))
     assert y[~np.isnan(y)] == pytest.approx(x[~np.isnan(y)] ** 2)
 

@@ -65,6 +65,13 @@ def test_solve_writes_its_files_and_export_converts(run):
     assert "no [time]" in run("export", files[0], "h.csv", "--history", status=2).err
 
 
+def test_a_name_of_dots_stays_in_the_folder(run):
+    run("new", "paper-1d")
+    Path("paper-1d.toml").rename("...toml")
+    run("solve", "...toml")
+    assert sorted(map(str, contents("out"))) == ["out/...npz", "out/...png", "out/...vtu"]
+
+
 def test_no_files_writes_nothing_and_loads_no_writer(tmp_path):
     script = (
         "import atexit, sys; from fem_relu.cli import main; "

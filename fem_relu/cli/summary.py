@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
+from shutil import get_terminal_size
+from textwrap import wrap
 from typing import TYPE_CHECKING, Any
 
 from fem_relu.cli.terminal import show, show_table
 
 if TYPE_CHECKING:
     from fem_relu.problem.result import Result
+
+MOST_EIGENVALUES = 20
 
 
 def _text(value: Any) -> str:
@@ -18,6 +23,20 @@ def _text(value: Any) -> str:
 
 def _pairs(values: dict[str, Any]) -> str:
     return ", ".join(f"{name.replace('_', ' ')} {_text(value)}" for name, value in values.items())
+
+
+def _wrapped(rows: list[list[str]]) -> list[list[str]]:
+    """On a terminal, long rows go on under themselves. In a pipe each stays one line."""
+    if not sys.stdout.isatty():
+        return rows
+    width = max(40, get_terminal_size().columns - 5 - max(len(label) for label, _ in rows))
+    return [
+        ["" if index else label, line]
+        for label, text in rows
+        for index, line in enumerate(
+            wrap(text, width, break_long_words=False, break_on_hyphens=False)
+        )
+    ]
 
 
 def show_result(result: Result, files: Sequence[Path]) -> None:
@@ -30,7 +49,10 @@ def show_result(result: Result, files: Sequence[Path]) -> None:
     ]
     rows += [[name, _pairs(values)] for name, values in result.answer.details.items()]
     if result.eigenvalues:
-        rows.append(["eigenvalues", ", ".join(f"{value:.10g}" for value in result.eigenvalues)])
+        listed = [f"{value:.10g}" for value in result.eigenvalues[:MOST_EIGENVALUES]]
+        if more := len(result.eigenvalues) - len(listed):
+            listed.append(f"and {more} more, which --json lists")
+        rows.append(["eigenvalues", ", ".join(listed)])
     if result.errors:
         rows.append(["errors", ", ".join(f"{kind} {e:.3e}" for kind, e in result.errors.items())])
     rows += [["note", note] for note in result.notes]
@@ -39,14 +61,14 @@ def show_result(result: Result, files: Sequence[Path]) -> None:
     rows.append(["time", f"{seconds.get('total') or seconds['solve']:.3g} s{writing}"])
     if files:
         rows.append(["files", ", ".join(map(str, files))])
-    show_table(rows, "  ")
+    show_table(_wrapped(rows), "  ")
     lines = []
     for request in result.setup.report:
         value, verdict = result.report[request.name], ""
         if request.expect is not None:
             word = "meets" if request.is_met(value) else "MISSES"
             verdict = f"{word} {request.expect:.10g} within {request.within:.2g}"
-        lines.append([request.name, f"= {value:.12g}", verdict])
+        lines.append([request.name.replace("\n", " "), f"= {value:.12g}", verdict])
     if lines:
         show()
         show_table(lines, "  ")

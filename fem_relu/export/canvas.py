@@ -21,7 +21,9 @@ def style() -> Iterator[None]:
         "text.usetex": False,
         "axes.formatter.use_mathtext": False,
         # A ripple on 300 reads better as 300.001 than as 0.001 with +3e2 in a corner.
-        "axes.formatter.useoffset": False,
+        # Only labels too long for the margins get an offset.
+        "axes.formatter.useoffset": True,
+        "axes.formatter.offset_threshold": 7,
         "axes.formatter.limits": (-3, 5),
         "axes.titlesize": "medium",
         "figure.autolayout": False,
@@ -40,7 +42,7 @@ class Picture(Figure):
     def write(self, target: Path) -> None:
         """Save it whole or not at all, in the format of the suffix."""
         with style(), written_whole(target) as draft:
-            self.savefig(draft, dpi=DPI)
+            self.savefig(draft, format=target.suffix[1:], dpi=DPI)
 
     def _repr_png_(self) -> bytes:
         with style():

@@ -93,8 +93,8 @@ def write_history(result: Result, target: str | os.PathLike[str]) -> None:
     """Write the report over time, as a table or a picture."""
     target = Path(target)
     suffix = suffix_of(target, (".csv", *PICTURES))
-    if not result.history:
-        raise InputError("history: the problem has no [time]")
+    if len(result.history) < 2:
+        raise InputError(f"history: the problem has no [{'report' if result.history else 'time'}]")
     refuse_inputs(result, target)
     if suffix == ".csv":
         with written_whole(target) as draft:

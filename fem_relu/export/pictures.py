@@ -135,7 +135,6 @@ def _curves(fields: Mapping[str, Any], at: Mapping[str, float], exact: Any) -> P
 def _finish_curve(panel: Axes, label: str, title: str) -> None:
     panel.set_xlabel(plain(label))
     panel.set_title(plain(title), y=1)
-    panel.ticklabel_format(axis="x", useOffset=True)
     panel.margins(x=0)
     panel.grid(color="0.92")
 
@@ -208,8 +207,8 @@ def _colours(layer: _Layer, values: Array) -> dict[str, Any]:
     values = values[np.isfinite(values)]
     low, high = (float(values.min()), float(values.max())) if values.size else (0, 0)
     size = max(-low, high)
-    signed = layer.name == "error" or layer.name.startswith("mode")
-    diverging = low < 0 and (signed or min(-low, high) > size / 4)
+    is_mode = layer.name.startswith("mode") and not layer.arrows
+    diverging = is_mode or min(-low, high) > size / 4 or (layer.name == "error" and low < 0)
     if diverging:
         low, high = -size, size
     if high - low <= 1e-11 * size:
@@ -242,8 +241,9 @@ def _draw(panel: Axes, section: Section, values: Array, layer: _Layer, colours: 
     panel.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()), aspect=true / ratio)
     inches = panel.get_position().size * panel.figure.get_size_inches()  # type: ignore[union-attr]
     for axis, count in zip((panel.xaxis, panel.yaxis), inches * [1.6, 2.2], strict=True):
+        # Far from the origin, labels are long.
+        count /= 1 + (np.abs(ends := axis.get_view_interval()).max() > 300 * np.ptp(ends))
         axis.set_major_locator(MaxNLocator(max(1, min(8, int(count))), steps=[1, 2, 5, 10]))
-    panel.ticklabel_format(useOffset=True)
     # White is the middle of the diverging colours, so it cannot stand for a hole.
     panel.set_facecolor("0.8" if image.get_cmap().name == "RdBu_r" else "white")
     return image

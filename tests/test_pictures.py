@@ -1,3 +1,4 @@
+import imageio.v3 as imageio
 import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -51,6 +52,20 @@ def test_colours_lie_where_the_values_do(domain, hole):
     assert shows(panel, (1.5, 0.3), 12.1)
     assert shows(panel, (-1.4, 0.35), 9.3)
     assert (colour_at(panel, hole) == 255).all()
+
+
+def test_an_image_is_shown_as_on_screen(tmp_path):
+    imageio.imwrite(tmp_path / "k.png", np.array([[9, 1, 1], [1, 1, 1]], np.uint8))
+    result = solve(
+        {
+            "domain": {"box": {"x": [0, 3], "y": [0, 2]}},
+            "equation": {"diffusion": {"image": str(tmp_path / "k.png")}},
+            "boundary": [{"on": "all", "value": "x"}],
+        }
+    )
+    panel = titled(result.plot())["diffusion"]
+    assert shows(panel, (0.5, 1.5), 9)
+    assert shows(panel, (0.5, 0.5), 1)
 
 
 def test_a_mapped_solid_is_cut_by_true_planes():

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import imageio.v3 as imageio
 import meshio
 import numpy as np
 import onnxruntime
@@ -20,9 +21,9 @@ from fem_relu.problem.observer import Observer
 from fem_relu.studies import solving
 
 LAYERS = """
-domain.box = {{ x = [0, 2], y = [0, 1] }}
-equation.diffusion = {{ image = "{image}", values = {{ 0 = 1, 255 = 4 }} }}
-boundary = [{{ on = "xmin", value = 0 }}, {{ on = "xmax", value = 5 }}]
+domain.box = { x = [0, 2], y = [0, 1] }
+equation.diffusion = { image = "layers.png", values = { 0 = 1, 255 = 4 } }
+boundary = [{ on = "xmin", value = 0 }, { on = "xmax", value = 5 }]
 """
 
 
@@ -122,9 +123,8 @@ def test_a_write_that_fails_leaves_the_old_file(run, monkeypatch, fault):
 
 
 def test_no_output_overwrites_an_input(run):
-    np.save("k.npy", [[0], [255]])
-    os.link("k.npy", "layers.png")
-    Path("layers.toml").write_text(LAYERS.format(image="k.npy"))
+    imageio.imwrite("layers.png", np.array([[0, 255]], np.uint8))
+    Path("layers.toml").write_text(LAYERS)
     image = Path("layers.png").read_bytes()
     assert "layers-solution.png" in run("solve", "layers.toml", "--out", ".").out
     shutil.copy("layers.png", "moved.png")

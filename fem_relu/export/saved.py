@@ -11,6 +11,7 @@ from tokenize import TokenError
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from fem_relu.arrays import Array
 from fem_relu.assembly.field import Field
@@ -86,21 +87,30 @@ def _plain(value: Any, path: list, result: Result, packer: Packer, attached: lis
     """The problem's data as JSON. What JSON cannot hold is `attached`, with its place."""
     if isinstance(value, np.ndarray) and (value.dtype.kind not in "biuf" or not value.ndim):
         value = value.tolist()
-    formulas = result.setup.scope.formulas
-    is_image = isinstance(value, Mapping) and "image" in value and _key(path) in formulas
-    if isinstance(value, Mapping) and not is_image:
-        return {k: _plain(own, [*path, k], result, packer, attached) for k, own in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(own, [*path, i], result, packer, attached) for i, own in enumerate(value)]
-    if isinstance(value, np.ndarray):
+    scope, mesh = result.setup.scope, result.mesh
+    if isinstance(value, Mapping):
+        # A lone entry may have been read as a list of one.
+        keys = [key for key in (_key(path), _key([*path, 0])) if key in scope.formulas]
+        if not (keys and "image" in value):
+            return {
+                k: _plain(own, [*path, k], result, packer, attached) for k, own in value.items()
+            }
+        value = scope.formulas[keys[0]]
+    if path[:1] == ["constraint"] and path[2:] == ["matrix"] and value is not None:
+        rows = csr_array(value(mesh.space) if callable(value) else value)
+        parts = [packer.array(part) for part in (rows.data, rows.indices, rows.indptr)]
+        attached.append({"at": path, "rows": parts, "shape": rows.shape})
+    elif isinstance(value, np.ndarray):
         attached.append({"at": path, "array": packer.array(value)})
-    elif is_image or isinstance(value, Algebra) or callable(value):
-        expression = formulas[_key(path)]
-        if path == ["domain", "keep"] and isinstance(expression, Sampled):
+    elif isinstance(value, Algebra) or callable(value):
+        expression = scope.domain.formula(value)
+        if path == ["domain", "keep"] and not isinstance(value, Algebra):
             # Samples between the cells' centres would move the cut.
-            cells = Lattice(result.mesh, list(result.mesh.edges.values()))
-            expression = Steps(evaluate(expression, cells.centres.points), result.mesh.edges)
+            cells = Lattice(mesh, list(mesh.edges.values()))
+            expression = Steps(evaluate(expression, cells.centres.points), mesh.edges)
         attached.append({"at": path, "node": packer.expression(expression)})
+    elif isinstance(value, list | tuple):
+        return [_plain(own, [*path, i], result, packer, attached) for i, own in enumerate(value)]
     else:
         return value
     return None
@@ -181,7 +191,10 @@ def _rebuilt(header: dict[str, Any], arrays: dict[str, Array], folder: Path) -> 
         table = data
         for step in tables:
             table = table[step]
-        table[last] = arrays[entry["array"]] if "array" in entry else nodes[entry["node"]]
+        if "rows" in entry:
+            table[last] = csr_array(tuple(arrays[name] for name in entry["rows"]), entry["shape"])
+        else:
+            table[last] = arrays[entry["array"]] if "array" in entry else nodes[entry["node"]]
     setup = Setup(Problem(str(header["name"]), data, validated(ProblemFile, data), folder))
     mesh = Mesh(setup.domain, unpack_space(header["space"], arrays))
     model = setup.equation.model(mesh)

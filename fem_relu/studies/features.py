@@ -6,7 +6,6 @@ all do their work where the broad function q is nearest to zero.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
@@ -123,32 +122,29 @@ def _lowest(objective: Expression, box: Box, samples: int) -> dict[str, float]:
 def _probe(nodes: list[Expression], place: dict[str, float], box: Box) -> Iterator[Feature]:
     """How far from a place, along each axis, each node has made a good part of its change."""
     program = Program(nodes)
-    for name, sign in product(place, (-1, 1)):
+    for name, centre in place.items():
         start, end = box[name]
-        room = end - place[name] if sign > 0 else place[name] - start
-        steps = STEPS[STEPS * (end - start) < room]
-        if len(steps) < 2:
-            continue
-        line = place[name] + sign * (end - start) * np.append(steps, 0)
-        points = Points({**{n: np.array([x]) for n, x in place.items()}, name: line})
+        line = np.append(centre + (end - start) * np.outer([-1, 1], STEPS), centre)
+        points = Points(
+            {**{n: np.array([x]) for n, x in place.items()}, name: line.clip(start, end)}
+        )
         for values in program(points):
-            width = _width(np.broadcast_to(values, line.shape), steps)
-            if width < NARROW:
-                yield Feature(name, place[name], float(width * (end - start)))
+            if (width := _width(np.broadcast_to(values, line.shape))) < NARROW:
+                yield Feature(name, centre, float(width * (end - start)))
 
 
-def _width(values: Array, steps: Array) -> float:
-    """The width of a peak from its values at ever smaller steps and, last, at its centre."""
-    with np.errstate(all="ignore"):
-        changes = np.abs(values[:-1] - values[-1])
-    if not np.isfinite(values[:-1]).all() or changes.max() <= 1e-9 * np.abs(values[:-1]).max():
+def _width(values: Array) -> float:
+    """The width of a peak from its values at the STEPS to either side and, last, at its centre."""
+    around, centre = values[:-1].reshape(2, -1), values[-1]
+    if not np.isfinite(centre):
+        return 0.0 if np.isfinite(around).all(axis=1).any() else np.inf
+    changes = np.abs(around - centre).max(axis=0)
+    if not np.isfinite(changes).all() or changes.max() <= 1e-9 * np.abs(around).max():
         return np.inf
-    if not np.isfinite(values[-1]):
-        return 0.0
-    width = steps[changes >= 0.3 * changes.max()][-1]
-    if width == steps[-1]:
+    width = STEPS[changes >= 0.3 * changes.max()][-1]
+    if width == STEPS[-1]:
         # A jump is as sharp as a pole, but bounded, and it is found by other means.
-        return 0.0 if abs(values[-1]) > 100 * abs(values[0]) > 0 else np.inf
+        return 0.0 if abs(centre) > 100 * np.abs(around[:, 0]).min() > 0 else np.inf
     # A root such as r^0.6 is broad, but its slope grows without bound.
     is_root = changes[-2] < 1.9 * changes[-1] and changes[-1] > 1e-8 * changes.max()
     return 0.0 if is_root else width

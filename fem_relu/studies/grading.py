@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from fem_relu.arrays import Array
-from fem_relu.basis import Spline, along
+from fem_relu.basis import Axis, Spline, along
 from fem_relu.problem.setup import Setup
-from fem_relu.studies.features import Feature, find_features
+from fem_relu.studies.features import Feature
 from fem_relu.studies.spacing import FIRST_CELL, denser, graded, sides_of, spaced
 
 FEWEST_PARTS, MOST_PARTS = 0.6, 4.0
@@ -75,6 +75,8 @@ class Grading:
         self._at_pole = gaps <= SAME_MARK * np.ptp(marks)
         self.rates = np.where(self._at_pole, SUSPECT_RATE, self.smooth_rate)
         self.narrowest = max(NARROWEST * np.ptp(marks), 1e4 * np.spacing(np.abs(marks).max()))
+        self.witnesses = marks
+        """Knots that each reference has: those that show a feature for which there is no room."""
         self._last: tuple[Array, Array] | None = None
 
     @property
@@ -118,7 +120,9 @@ class Grading:
         widths = np.diff(self.knots)[self.beside_marks]
         levels = np.minimum(6 / self.rates.clip(0.7), np.log2(32 * widths / self.narrowest))
         knots = denser(self.knots, self.marks, factor)
-        return graded(knots, self.sides, np.where(self.is_slow, levels, 0))
+        knots = graded(knots, self.sides, np.where(self.is_slow, levels, 0))
+        gaps = np.abs(knots[Axis(knots).nearest_knots(self.witnesses)] - self.witnesses)
+        return np.union1d(knots, self.witnesses[gaps > self.narrowest])
 
     def parts(self, errors: Array, allowed: float) -> Array:
         """Into how many parts to cut each cell, if smooth, for each to have the `allowed` error."""
@@ -137,20 +141,3 @@ class Grading:
             np.append(self.knots[:-1] + widths / 2, self.sides[is_slow, 0]),
             np.append(wishes, at_marks).clip(self.narrowest),
         )
-
-
-def first_gradings(setup: Setup, cells: int, order: float, seeded: bool = True) -> list[Grading]:
-    """About `cells` equal cells on each axis and, if `seeded`, small ones at narrow features."""
-    features = find_features(setup) if seeded else []
-    gradings = []
-    for name, poles in poles_of(setup, features).items():
-        marks = marks_of(setup, name, poles)
-        peaks = [f for f in features if f.axis == name and f.width]
-        even = np.linspace(marks[0], marks[-1], 4 * cells + 1)
-        places = np.append(even, [f.position + k * f.width for f in peaks for k in (-1, 0, 1)])
-        widths = np.append(
-            np.full(len(even), np.ptp(marks) / cells), np.repeat([f.width for f in peaks], 3)
-        )
-        knots = spaced(marks, places.clip(marks[0], marks[-1]), widths)
-        gradings.append(Grading(marks, knots, order, poles))
-    return gradings

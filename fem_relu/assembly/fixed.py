@@ -10,7 +10,7 @@ import numpy as np
 from fem_relu.arrays import Array
 from fem_relu.assembly.forms import TRIAL, Argument
 from fem_relu.assembly.mesh import Face, Mesh, nudged
-from fem_relu.basis.tensor import solve_along
+from fem_relu.basis.tensor import apply, solve_along
 from fem_relu.errors import InputError, NotFiniteError
 from fem_relu.expressions import ONE, Expression, Points, evaluate, substitute, symbol
 from fem_relu.expressions.jumps import may_jump
@@ -130,7 +130,15 @@ def _held(mesh: Mesh, face: Face, where: Expression) -> Array:
     condition = face.indicator & where
     if condition is ONE:
         return np.ones(_greville(mesh, face).shape, bool)
-    return np.any([evaluate(condition, points) != 0 for points in _around(mesh, face)], axis=0)
+    masks = [evaluate(condition, points) != 0 for points in _around(mesh, face)]
+    if any(axis.continuity for axis in mesh.space):
+        # With continuous slopes, a function that peaks past the part's end still reaches into it.
+        middles = [(edges[1:] + edges[:-1]) / 2 for edges in mesh.edges.values()]
+        middles[face.index] = np.array(face.region.planes[face.index])
+        cells = mesh.grid(middles, {mesh.space.names[face.index]: face.region.side})
+        supports = [None if i == face.index else own for i, own in enumerate(mesh.support)]
+        masks.append(apply(supports, evaluate(condition, cells)) > 0)
+    return np.any(masks, axis=0)
 
 
 def _interpolated(mesh: Mesh, trace: Trace, value: Expression) -> Array:

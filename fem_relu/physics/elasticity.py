@@ -128,7 +128,7 @@ def von_mises(stress: Array) -> Expression:
 def principal_stresses(stress: Array) -> list[Expression]:
     """The eigenvalues from the largest down, by the trigonometric roots of their cubic."""
     mean, size = trace(stress) / 3, von_mises(stress)
-    unit = (stress - mean * np.eye(3)) / size
+    unit = (stress - mean * np.eye(3)) / where(size > 0, size, 1)
     cosine = call("max", -1, call("min", 1, 4.5 * inner(dot(unit, unit), unit)))
     thirds = [(call("acos", cosine) - 2 * pi * turn) / 3 for turn in range(3)]
-    return [mean + where(size > 0, 2 / 3 * size * call("cos", third), 0) for third in thirds]
+    return [mean + 2 / 3 * size * call("cos", third) for third in thirds]

@@ -51,7 +51,7 @@ def active_set(
             return Outcome(best, steps, False)
         previous, steps = iterate, steps + 1
         try:
-            iterate = _step(problem, previous, goal.target(previous), settled)
+            iterate = newton_step(problem, previous, goal.target(previous), settled)
         except UnsuitableError:
             return Outcome(best, steps, False)
         if not np.isfinite(iterate.error):
@@ -71,7 +71,8 @@ def active_set(
     return Outcome(iterate, steps, True)
 
 
-def _step(problem: Complementarity, iterate: Iterate, target: float, settled: bool) -> Iterate:
+def newton_step(problem: Complementarity, iterate: Iterate, target: float, settled: bool) -> Iterate:
+    """Solve on the face that the sides mark: to the `target` if they have `settled`, else roughly."""
     level, free, acting = problem.level, iterate.sides == 0, iterate.row_sides != 0
     values, multipliers = problem.on_sides(iterate), iterate.multipliers * acting
     residual = problem.pushed(multipliers) - level.product(values)

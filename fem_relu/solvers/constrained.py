@@ -83,7 +83,7 @@ class ConstrainedSolver:
             return ["auto", "direct"]
         if operator.space.dimension > 2:
             return ["multigrid", "auto", "direct"]
-        return ["multigrid"] * (operator.space.degree <= SMOOTHED_DEGREE) + ["direct", "auto"]
+        return ["multigrid"] * (method == "auto" and operator.space.degree <= SMOOTHED_DEGREE) + ["direct", "auto"]
 
     def _search(
         self, problem: Complementarity, origin: Iterate, constraints: Constraints, warm: bool

@@ -1,6 +1,6 @@
 """Any constrained problem, by cvxopt's interior-point method.
 
-cvxopt is given the step from a guess, scaled to a unit diagonal and about unit energy, so that
+cvxopt is given the step from a guess, scaled to a unit diagonal and to moves and forces of about 1, so that
 neither units nor offsets matter. Its linear systems are solved here: an integral's row would fill
 its own factorisation, which also takes no singular or unsymmetric matrix and no repeated row.
 """
@@ -12,14 +12,14 @@ import numpy as np
 import scipy.sparse
 
 from fem_relu.arrays import Array
-from fem_relu.solvers.active_set import Outcome
+from fem_relu.solvers.active_set import Outcome, newton_step
 from fem_relu.solvers.complementarity import Complementarity, Iterate
 from fem_relu.solvers.quadratic import to_cvxopt
-from fem_relu.solvers.saddle import ACCURATE, saddle_inverse
+from fem_relu.solvers.saddle import saddle_inverse
 from fem_relu.solvers.settings import UnsuitableError
 
-OPTIONS = {"abstol": 1e-13, "reltol": 1e-12, "feastol": 1e-9, "maxiters": 60, "refinement": 1}
-FAR = 1e12
+OPTIONS = {"abstol": 1e-11, "reltol": 1e-11, "feastol": 1e-8, "maxiters": 60, "refinement": 1}
+FAR = 1e8
 """A limit further than this, in units of the expected step, would only spoil the scaling."""
 
 
@@ -27,10 +27,10 @@ def interior_point(problem: Complementarity, origin: Iterate) -> Outcome:
     """The solution, which has `converged` if cvxopt's status is "optimal"."""
     from cvxopt import solvers
 
-    program = _ScaledProgram(problem, origin)
-    if not len(program.gaps):
-        return Outcome(origin, 0, False)
     try:
+        program = _ScaledProgram(problem, origin)
+        if not len(program.gaps):
+            return Outcome(origin, 0, False)
         answer = solvers.coneqp(
             _as_operator(program.hessian, program.hessian),
             to_cvxopt(program.gradient),
@@ -50,6 +50,16 @@ def interior_point(problem: Complementarity, origin: Iterate) -> Outcome:
     return Outcome(found, answer["iterations"], answer["status"] == "optimal")
 
 
+def _expected_sizes(problem: Complementarity, origin: Iterate) -> tuple[float, float]:
+    """The largest scaled move and force, as one active-set step foretells them."""
+    roots = problem.level.roots
+    trial = newton_step(problem, origin, 0.1 * origin.error, settled=False)
+    move = np.abs((trial.values.clip(problem.lower, problem.upper) - origin.values) * roots).max()
+    push = max(np.abs(own.forces * ~problem.fixed / roots).max() for own in (origin, trial))
+    push = push or origin.error
+    return max(move, push), push
+
+
 class _ScaledProgram:
     """Least y^T H y / 2 + gradient^T y with inequalities y <= gaps and equalities y = misses.
 
@@ -60,7 +70,8 @@ class _ScaledProgram:
         self.problem, self.start, self.free = problem, origin.values, ~problem.fixed
         self.roots = problem.level.roots[self.free]
         self.count = count = len(self.roots)
-        self.unit = max(origin.error, origin.rounding)
+        reach, push = _expected_sizes(problem, origin)
+        self.unit = (reach * push) ** 0.5
         forces = problem.level.product(self.start) - problem.load
         self.gradient = forces[self.free] / (self.roots * self.unit)
         rows = problem.rows[:, self.free] @ scipy.sparse.diags_array(1 / self.roots)
@@ -74,12 +85,14 @@ class _ScaledProgram:
         )
         movable = np.append(np.ones(count, bool), abs(rows).sum(axis=1) > 0)
         self.is_equality = np.append(np.zeros(count, bool), problem.equalities) & movable
-        below, above = (movable & ~self.is_equality & (gap < FAR) for gap in (-lower, upper))
-        every = scipy.sparse.eye_array(len(lower), format="csr")
+        # cvxopt starts from gaps and forces of about 1, and this weight makes both so.
+        weight = self.unit / reach
+        below, above = (movable & ~self.is_equality & (weight * gap < FAR) for gap in (-lower, upper))
+        every = weight * scipy.sparse.eye_array(len(lower), format="csr")
         self.selection = scipy.sparse.vstack([-every[below], every[above]], format="csr")
         limited = scipy.sparse.vstack([scipy.sparse.eye_array(count), rows], format="csr")
         self.inequalities, self.equalities = self.selection @ limited, limited[self.is_equality]
-        self.gaps, self.misses = np.append(-lower[below], upper[above]), lower[self.is_equality]
+        self.gaps, self.misses = weight * np.append(-lower[below], upper[above]), lower[self.is_equality]
 
     def _spread(self, vector: Array) -> Array:
         whole = np.zeros(len(self.free))
@@ -92,7 +105,7 @@ class _ScaledProgram:
     def factor(self, scaling: dict[str, Any]) -> Callable[[Any, Any, Any], None]:
         """cvxopt's `kktsolver`. With the slacks eliminated, each inequality is a spring."""
         weights, count = _view(scaling["di"]).copy(), self.count
-        stiffness = abs(self.selection).T @ weights**2
+        stiffness = self.selection.power(2).T @ weights**2
         acting = ((stiffness > 0) | self.is_equality)[count:]
         slack = np.divide(1, stiffness, out=np.zeros(len(stiffness)), where=stiffness > 0)[count:]
         inverse = saddle_inverse(
@@ -109,7 +122,7 @@ class _ScaledProgram:
             misses = slack * pulls[count:]
             misses[self.is_equality[count:]] = y
             residual = self._spread((x + pulls[:count]) * self.roots)
-            step, pushes = inverse(residual, misses[acting], ACCURATE)
+            step, pushes = inverse(residual, misses[acting], 1e-5)
             x[:] = step[self.free] * self.roots
             y[:] = -pushes[self.is_equality[count:][acting]]
             z[:] = weights * (self.inequalities @ x - z)

@@ -83,7 +83,7 @@ class Level:
             self._stiffness = stiffnesses(self.operator, self.product)
         fine, components = self.operator.space, self.operator.components
         coarse = coarser_space(fine, self._stiffness)
-        return coarse and Transfer(coarse, fine, components, self._summed)
+        return Transfer(coarse, fine, components, self._summed) if coarse else None
 
     @cached_property
     def coarser(self) -> Level | None:

@@ -92,7 +92,7 @@ def _factored(
     extra = NEGLIGIBLE * (level.diagonal * level.pins)[free]
     extra += 0 if springs is None else springs[free]
     block, border = level.matrix[free][:, free] + scipy.sparse.diags_array(extra), rows[:, free]
-    corner = scipy.sparse.diags_array(slack + NEGLIGIBLE)
+    corner = scipy.sparse.diags_array(np.where(slack > 0, slack, NEGLIGIBLE))
     scale = np.append(level.diagonal[free] + extra, slack + 1) ** -0.5
     scaling = scipy.sparse.diags_array(scale)
     whole = scaling @ scipy.sparse.block_array([[block, -border.T], [border, corner]]) @ scaling

@@ -16,7 +16,7 @@ Rows = tuple[Array, Array, Array]
 compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
 
-@njit(_nrt=False, forceinline=True, fastmath={"contract"})
+@njit(forceinline=True, fastmath={"contract"})
 def _dot(starts: Array, columns: Array, values: Array, row: Any, vector: Array) -> float:
     """One row times a vector, in three sums that need not wait for each other."""
     one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)

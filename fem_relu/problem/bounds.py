@@ -6,9 +6,10 @@ B-splines are positive and sum to one, so a spline lies above another if its coe
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations, product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 SIDES = {"lower": -1, "upper": 1, "value": 0}
 ROUNDING = 1e-12
+HUGE = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ class Constraint:
     limits: dict[str, Expression]
     measure: Measure
     is_integral: bool = False
+    own_rows: Any = None
+    """From Python, in place of the rest: the table with the user's matrix and its limits."""
 
     @property
     def name(self) -> str:
@@ -52,7 +56,11 @@ class Constraint:
     def is_bound(self) -> bool:
         """Whether it limits the solution itself, or one component, throughout some region."""
         plain = isinstance(self.quantity, Argument) and not any(self.quantity.slot.orders)
-        return plain and not self.is_integral and self.measure.at is None
+        return plain and not self.is_one_row
+
+    @property
+    def is_one_row(self) -> bool:
+        return self.is_integral or self.measure.at is not None
 
     @property
     def component(self) -> int:
@@ -69,6 +77,17 @@ class _Limit:
     component: int
     values: Array
 
+    @cached_property
+    def size(self) -> float:
+        return _typical_size(self.values)
+
+
+def _typical_size(values: Array) -> float:
+    """The size of most values, which a stand-in for infinity, such as -1e30, does not inflate."""
+    sizes = np.abs(values.ravel()[:: 1 + values.size // 5000])
+    sizes = sizes[(sizes > 0) & (sizes < HUGE)]
+    return float(np.median(sizes)) if sizes.size else 0.0
+
 
 def with_bounds(
     setup: Setup, system: System, bounds: Sequence[Constraint], time: float | None
@@ -81,7 +100,8 @@ def with_bounds(
             values = sampled(mesh, bound, at_state(formula, [], time), marked, SIDES[kind])
             limits.append(_Limit(f"{bound.key}.{kind}", SIDES[kind], bound.component, values))
     for one, other in combinations(limits, 2):
-        if one.component == other.component and (index := _clash(one, other)) is not None:
+        index = _clash(one, other, max(one.size, other.size))
+        if one.component == other.component and index is not None:
             raise _contradiction(setup, mesh, one, other.name, other.values[index], index)
     if limits and system.traces:
         _require_agreement(setup, system, limits, time)
@@ -165,9 +185,9 @@ def sampled(
         )
         own = values[doubtful]
         limits = (near.mean, near.min, near.max)[side](axis=0).filled(own)
-        scale = np.abs(values[np.isfinite(values)]).max(initial=0)
+        scale = np.abs(own) + _typical_size(values)
         with np.errstate(invalid="ignore"):
-            values[doubtful] = np.where(np.abs(limits - own) <= 1e-9 * scale, own, limits)
+            values[doubtful] = np.where(np.abs(limits - own) < 1e-9 * scale, own, limits)
     if side:
         # A limit that is infinitely slack, as log(r) is at 0, is none.
         slack = values == side * np.inf
@@ -177,20 +197,15 @@ def sampled(
     return values
 
 
-def _clash(one: _Limit, other: _Limit) -> tuple[int, ...] | None:
-    """Where two limits leave no room between them, if they do anywhere."""
+def _clash(one: _Limit, other: _Limit, size: float) -> tuple[int, ...] | None:
+    """Where two limits leave no room between them, by more than rounding in numbers of `size`."""
     if one.side == other.side != 0:
         return None
-    difference = one.values - other.values
-    side = other.side or -one.side
-    excess = np.nan_to_num(side * difference if side else np.abs(difference), nan=-np.inf)
-    index = np.unravel_index(excess.argmax(), excess.shape)
-    if excess[index] <= 0:
-        return None
-    scale = min(np.nanmax(np.abs(limit.values)) for limit in (one, other)) or np.nanmax(
-        np.abs(difference)
-    )
-    return tuple(map(int, index)) if excess[index] > ROUNDING * scale else None
+    difference, side = one.values - other.values, other.side or -one.side
+    excess = side * difference if side else np.abs(difference)
+    clashing = excess > ROUNDING * np.maximum(np.abs(one.values), size)
+    worst = np.unravel_index(np.where(clashing, excess, 0).argmax(), excess.shape)
+    return tuple(map(int, worst)) if clashing.any() else None
 
 
 def _require_agreement(
@@ -198,34 +213,26 @@ def _require_agreement(
 ) -> None:
     """Refuse a limit that the value held on some face does not meet."""
     mesh = system.mesh
-    splines = [Spline(system.space, values) for values in system.held_values(time)]
     for trace, limit in product(system.traces, limits):
-        if trace.component != limit.component:
+        face, lines = trace.face, [line.ravel() for line in trace.index]
+        positions = [x[line] for x, line in zip(mesh.space.greville, lines, strict=True)]
+        # The second layer of a clamped side holds a slope, not a value.
+        on_face = np.isin(positions[face.index], face.region.planes[face.index] or ()).any()
+        if trace.component != limit.component or not on_face:
             continue
-        lines = [line.ravel() for line in trace.index]
-        points = mesh.grid([x[line] for x, line in zip(mesh.space.greville, lines, strict=True)])
-        own = np.where(trace.held, limit.values[trace.index], np.nan)
-        face = trace.face
-        is_first_layer = np.isin(
-            points[mesh.space.names[face.index]], face.region.planes[face.index] or ()
-        )
-        if np.isnan(own).all() or not is_first_layer.all():
+        points = mesh.grid(positions)
+        held = np.where(trace.held, evaluate(at_state(trace.value, [], time), points), np.nan)
+        own = replace(limit, values=limit.values[trace.index])
+        if _clash(own, replace(limit, side=0, values=held), limit.size) is None:
             continue
-        # The formula may be undefined at a point, and the spline is blurred where values jump.
-        held = [
-            evaluate(at_state(trace.value, [], time), points),
-            splines[limit.component].values(points),
-        ]
-        excess = np.fmin(*(limit.side * (h - own) if limit.side else np.abs(h - own) for h in held))
-        worst = np.unravel_index(np.nan_to_num(excess, nan=-np.inf).argmax(), excess.shape)
-        if excess[worst] > 0 and excess[worst] > ROUNDING * _size(limit, own[worst], held[1]):
+        # Where the formula jumps, or two sides meet, the value that is held is not the formula's.
+        spline = Spline(system.space, system.held_values(time)[limit.component])
+        nearer = np.abs(spline.values(points) - own.values) < np.abs(held - own.values)
+        held = np.where(nearer, spline.values(points), held)
+        if (worst := _clash(own, replace(limit, side=0, values=held), limit.size)) is not None:
             index = tuple(int(line[i]) for line, i in zip(lines, worst, strict=True))
-            name = _holder(setup, mesh, trace.face.name)
-            raise _contradiction(setup, mesh, limit, name, float(held[1][worst]), index)
-
-
-def _size(limit: _Limit, *values: Array) -> float:
-    return max(np.nanmedian(np.abs(limit.values)), *(np.abs(own).max() for own in values))
+            name = _holder(setup, mesh, face.name)
+            raise _contradiction(setup, mesh, limit, name, float(held[worst]), index)
 
 
 def _holder(setup: Setup, mesh: Mesh, side: str) -> str:

@@ -31,6 +31,7 @@ __all__ = ["describe", "discretise", "read_constraints", "varies_in_time"]
 LIMITS = ("lower", "upper", "value")
 CLASHES = (
     ("value", ("lower", "upper")),
+    ("matrix", ("of", "at", "integral", "where", "on")),
     ("at", ("integral", "where", "on")),
     ("integral", ("of",)),
 )
@@ -47,6 +48,8 @@ def _read(scope: Scope, equation: Equation, index: int) -> Constraint:
     for one, others in CLASHES:
         if entry.given(one) and (found := entry.given(*others)):
             raise InputError(f"{key}: cannot have both {one} and {found[0]}")
+    if entry.matrix is not None:
+        return Constraint(key, ZERO, {}, Measure(), own_rows=entry)
     named = "of" if entry.integral is None else "integral"
     if getattr(entry, named) is None and np.ndim(equation.unknown):
         raise InputError(f"{key}.of: u is a vector, so say which number, as in of = 'uy'")
@@ -86,9 +89,12 @@ def discretise(setup: Setup, system: System, time: float | None = None) -> Const
     bounds = [constraint for constraint in setup.constraints if constraint.is_bound]
     found = with_bounds(setup, system, bounds, time)
     for constraint in setup.constraints:
-        if not constraint.is_bound:
-            is_one_row = constraint.is_integral or constraint.measure.at is not None
-            rows, limits = (_one_row if is_one_row else _collocated)(system, constraint, time)
+        if (entry := constraint.own_rows) is not None:
+            matrix = entry.matrix(system.space) if callable(entry.matrix) else entry.matrix
+            found = found.with_rows(matrix, entry.lower, entry.upper, entry.value, constraint.name)
+        elif not constraint.is_bound:
+            build = _one_row if constraint.is_one_row else _collocated
+            rows, limits = build(system, constraint, time)
             if not rows.count_nonzero():
                 raise InputError(f"{constraint.key}: does not depend on the solution on this grid")
             found = found.with_rows(rows, name=constraint.name, **limits)

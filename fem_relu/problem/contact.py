@@ -16,10 +16,18 @@ from fem_relu.assembly.system import System
 from fem_relu.assembly.terms import Term
 from fem_relu.basis import Spline
 from fem_relu.expressions import ONE, Expression
+from fem_relu.problem.bounds import Constraint
 from fem_relu.solvers.constraints import Constraints, Forces
 
 if TYPE_CHECKING:
     from fem_relu.problem.setup import Setup
+
+TOUCH = 1e-10
+"""A gap below this share of the solution's range is closed."""
+POINT_GRIP = (
+    "{key} acts at a point, whose grip weakens without end as the cells shrink; "
+    "hold a small region for an answer that converges."
+)
 
 
 @dataclass
@@ -38,51 +46,66 @@ def describe(
 ) -> Contact:
     """The contact set, the force on each unit of volume (on a side, of area) and the residuals."""
     mesh, contact = system.mesh, Contact()
-    names, pushes = np.array(constraints.row_names, str), forces.bounds
-    touching = (coefficients <= constraints.lower) | (coefficients >= constraints.upper)
+    gap = TOUCH * np.ptp(coefficients[system.free]) if system.unknowns else 0
+    touching = (coefficients - gap <= constraints.lower) | (coefficients + gap >= constraints.upper)
     touching &= system.free
+    names, pushes = np.array(constraints.row_names, str), forces.bounds
     multipliers, spread = {}, []
     for constraint in setup.constraints:
-        own = (names == constraint.name) * forces.multipliers
-        if constraint.is_integral or constraint.measure.at is not None:
-            multipliers[constraint.key] = float(own.sum())
-            if constraint.is_integral and constraint.measure.on and system.components == 1:
-                contact.inflows += _row_inflow(mesh, constraints.rows.T @ own, constraint.measure)
-        else:
+        if constraint.is_bound:
             spread.append(constraint)
-            if not constraint.is_bound:
-                extra = (constraints.rows.T @ own).reshape(system.shape)
-                pushes, touching = pushes + extra, touching | (extra != 0)
+            continue
+        own = forces.multipliers * (names == constraint.name)
+        added = (constraints.rows.T @ own).reshape(system.shape)
+        if not constraint.is_one_row:
+            spread.append(constraint)
+            pushes, touching = pushes + added, touching | (added != 0)
+            continue
+        multipliers[constraint.key] = float(own.sum())
+        if constraint.measure.on:
+            density = _density(added[0], _weights(mesh, constraint.measure))
+            contact.inflows.append((Spline(mesh.space, density), constraint.measure))
+        elif constraint.measure.at is not None and _slips(setup, system, added):
+            contact.notes.append(POINT_GRIP.format(key=constraint.key))
     if spread:
-        sides = [side for constraint in spread for side in constraint.measure.on or []]
-        weights = volumes = _weights(mesh, dx)
-        areas = _weights(mesh, ds(sides)) if sides else np.zeros(1)
-        if sides:
-            weights = np.where(areas > 0, areas, volumes)
-        densities = np.divide(pushes, weights, out=np.zeros(pushes.shape), where=weights > 0)
-        touches = np.logical_or.reduce(touching)
-        contact.fields = _fields(system, touches, densities)
-        sizes = {"size": volumes[touches].sum()} if not all(c.measure.on for c in spread) else {}
-        if sides:
-            sizes["size_on_sides"] = areas[touches].sum()
-            contact.inflows.append((Spline(system.space, densities[0]), ds(sides)))
-        labels = [f"force_{name}" for name in mesh.domain.physical]
-        totals = pushes.reshape(system.components, -1).sum(axis=1)
-        sizes |= dict(zip(labels if system.components > 1 else ["force"], totals, strict=False))
-        contact.details["contact"] = {key: float(value) for key, value in sizes.items()}
+        _add_contact(contact, system, spread, np.logical_or.reduce(touching), pushes)
     if multipliers:
         contact.details["multipliers"] = multipliers
     contact.details["kkt"] = forces.residuals
-    if setup.equation.continuity == 0 and mesh.space.dimension > 1:
-        contact.notes = [
-            f"{constraint.key} acts at a point, whose grip weakens without end as the cells "
-            "shrink; hold a small region for an answer that converges."
-            for constraint in setup.constraints
-            if constraint.measure.at is not None
-            and multipliers[constraint.key]
-            and abs(multipliers[constraint.key]) > 1e-6 * np.abs(system.load()).sum()
-        ]
     return contact
+
+
+def _slips(setup: Setup, system: System, force: Array) -> bool:
+    """Whether a point carries a load, in an equation for which a point has no capacity."""
+    if system.space.dimension <= 1 + 2 * setup.equation.continuity or not force.any():
+        return False
+    return bool(np.abs(force).sum() > 1e-6 * np.abs(system.load(time=0)).sum())
+
+
+def _add_contact(
+    contact: Contact, system: System, spread: list[Constraint], touching: Array, pushes: Array
+) -> None:
+    mesh, totals = system.mesh, {}
+    weights = _weights(mesh, dx)
+    if not all(constraint.measure.on for constraint in spread):
+        totals["size"] = weights[touching].sum()
+    if sides := [side for constraint in spread for side in constraint.measure.on or []]:
+        areas = _weights(mesh, ds(sides))
+        totals["size_on_sides"] = areas[touching].sum()
+        weights = np.where(areas > 0, areas, weights)
+    densities = system.splines(_density(pushes, weights))
+    if sides:
+        contact.inflows.append((densities[0], ds(sides)))
+    labels = [f"_{name}" for name in mesh.domain.physical] if system.components > 1 else [""]
+    parts = []
+    for label, density, push in zip(labels, densities, pushes, strict=True):
+        totals[f"force{label}"] = push.sum()
+        parts.append(Field(mesh, density, f"contact_force{label}"))
+    contact.details["contact"] = {key: float(value) for key, value in totals.items()}
+    contact.fields = {
+        "contact": Field(mesh, Spline(system.space, touching), "contact"),
+        "contact_force": parts if system.components > 1 else parts[0],
+    }
 
 
 def _weights(mesh: Mesh, measure: Measure) -> Array:
@@ -92,20 +115,5 @@ def _weights(mesh: Mesh, measure: Measure) -> Array:
     return assemble_load(mesh.space, terms)[0]
 
 
-def _row_inflow(mesh: Mesh, pushes: Array, measure: Measure) -> list[tuple[Expression, Measure]]:
-    areas = _weights(mesh, measure)
-    density = np.divide(pushes.reshape(areas.shape), areas, out=areas * 0, where=areas > 0)
-    return [(Spline(mesh.space, density), measure)]
-
-
-def _fields(system: System, touches: Array, densities: Array) -> dict[str, Any]:
-    mesh = system.mesh
-    labels = ["", *mesh.domain.physical][system.components > 1 :]
-    parts = [
-        Field(mesh, spline, f"contact_force{label and '_'}{label}")
-        for spline, label in zip(system.splines(densities), labels, strict=False)
-    ]
-    return {
-        "contact": Field(mesh, Spline(system.space, touches), "contact"),
-        "contact_force": parts if system.components > 1 else parts[0],
-    }
+def _density(pushes: Array, weights: Array) -> Array:
+    return np.divide(pushes, weights, out=np.zeros(pushes.shape), where=weights > 0)

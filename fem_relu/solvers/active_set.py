@@ -17,7 +17,7 @@ from fem_relu.solvers.settings import UnsuitableError
 MAX_STEPS = 60
 PATIENCE = 10
 """Steps that may pass without a new least error."""
-ROUGH_REDUCTION = 0.02
+ROUGH_REDUCTION = 0.1
 """How well a face is solved while the guess still changes."""
 COARSE_TOLERANCE = 1e-5
 
@@ -71,7 +71,9 @@ def active_set(
     return Outcome(iterate, steps, True)
 
 
-def newton_step(problem: Complementarity, iterate: Iterate, target: float, settled: bool) -> Iterate:
+def newton_step(
+    problem: Complementarity, iterate: Iterate, target: float, settled: bool
+) -> Iterate:
     """Solve on the face that the sides mark: to the `target` if they have `settled`, else roughly."""
     level, free, acting = problem.level, iterate.sides == 0, iterate.row_sides != 0
     values, multipliers = problem.on_sides(iterate), iterate.multipliers * acting
@@ -82,8 +84,9 @@ def newton_step(problem: Complementarity, iterate: Iterate, target: float, settl
         rows = problem.rows[acting]
         limits = np.where(iterate.row_sides < 0, problem.row_lower, problem.row_upper)
         misses = limits[acting] - rows @ values
-    reduction = 0.3 * target / (length(residual / level.roots) or np.inf)
-    reduction = min(max(reduction, 1e-13 if settled else ROUGH_REDUCTION), 0.1)
+    reduction = ROUGH_REDUCTION
+    if settled and (size := length(residual / level.roots)):
+        reduction = min(max(0.5 * target / size, 1e-13), reduction)
     correction, pushes = saddle_inverse(level, free, rows)(residual, misses, reduction)
     values += correction
     multipliers[acting] += pushes
@@ -111,8 +114,8 @@ def from_coarser_grids(problem: Complementarity, start: Array) -> Iterate | None
     iterate = problem.judged(values, found.multipliers / coarse.row_scale)
     # The forces of an interpolated guess are noise, so take the contact set from the coarse one.
     share = transfer.prolongation @ (found.sides * ~coarse.fixed)
-    share /= (transfer.prolongation @ ~coarse.fixed).clip(1e-300)
-    iterate.sides = ((share > 0.75) & (problem.upper < np.inf)).astype(np.int8)
-    iterate.sides[((share < -0.75) & (problem.lower > -np.inf)) | problem.fixed] = -1
+    most = transfer.prolongation @ (0.75 * ~coarse.fixed)
+    iterate.sides = ((share > most) & (problem.upper < np.inf)).astype(np.int8)
+    iterate.sides[((share < -most) & (problem.lower > -np.inf)) | problem.fixed] = -1
     iterate.row_sides = found.row_sides
     return iterate

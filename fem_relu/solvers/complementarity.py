@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fem_relu.arrays import Array, Sparse
+from fem_relu.parallel import in_pieces
 from fem_relu.solvers.levels import Level
 
 EPSILON = float(np.finfo(float).eps)
@@ -63,16 +64,15 @@ class Complementarity:
         multipliers = np.zeros(len(self.row_scale)) if multipliers is None else multipliers
         level = self.level
         forces = level.product(values)
-        energy = abs(np.einsum("i,i", values, forces)) ** 0.5
-        forces -= self.pushed(multipliers)
-        sides, misses = _projected(values, forces / level.diagonal, self.lower, self.upper)
-        error, row_sides = length(misses * level.roots), sides[:0]
+        sides, row_sides = np.empty(level.size, np.int8), np.empty(len(multipliers), np.int8)
+        arrays = values, forces, self.pushed(multipliers), level.roots, self.lower, self.upper
+        squares = np.sum(in_pieces(_judge_piece, *arrays, sides), axis=0)
         if self.has_rows:
-            reached = self.rows @ values
-            row_sides, misses = _projected(reached, multipliers, self.row_lower, self.row_upper)
-            error = float(np.hypot(error, length(misses)))
-        rounding = 8 * EPSILON * length(values * level.roots)
-        sides[self.fixed], row_sides[self.equalities] = -1, -1
+            limits = self.row_lower, self.row_upper
+            misses = _projected(self.rows @ values, multipliers, *limits, row_sides)
+            squares[0] += misses @ misses
+        error, energy, size = np.sqrt(np.abs(squares)).tolist()
+        rounding = 8 * EPSILON * size
         return Iterate(values, multipliers, forces, sides, row_sides, error, energy, rounding)
 
     def on_sides(self, iterate: Iterate) -> Array:
@@ -109,11 +109,25 @@ def has_bounds(lower: Array, upper: Array) -> bool:
     return bool((((lower > -np.inf) | (upper < np.inf)) & (lower < upper)).any())
 
 
-def _projected(values: Array, pushes: Array, lower: Array, upper: Array) -> tuple[Array, Array]:
-    """The side that values - pushes lies beyond, and values - clip(values - pushes)."""
+def _judge_piece(
+    values: Array, image: Array, load: Array, roots: Array, lower: Array, upper: Array, sides: Array
+) -> tuple[float, float, float]:
+    """Turn A x into the forces, fill in the sides, and square the error, energy and size."""
+    energy = values @ image
+    image -= load
+    pushes = np.square(roots)
+    misses = _projected(values, np.divide(image, pushes, out=pushes), lower, upper, sides)
+    misses *= roots
+    scaled = np.multiply(values, roots, out=pushes)
+    return misses @ misses, energy, scaled @ scaled
+
+
+def _projected(values: Array, pushes: Array, lower: Array, upper: Array, sides: Array) -> Array:
+    """values - clip(values - pushes). `sides` gets the limit that values - pushes lies beyond."""
     most, least = values - lower, values - upper
-    sides = (pushes < least).view(np.int8) - (pushes > most).view(np.int8)
-    return sides, np.maximum(np.minimum(pushes, most, out=most), least, out=most)
+    np.less(pushes, least, out=sides.view(bool))
+    sides[(pushes > most) | (lower >= upper)] = -1
+    return np.maximum(np.minimum(pushes, most, out=most), least, out=most)
 
 
 def length(vector: Array) -> float:

@@ -1,5 +1,6 @@
 """Linear problems under bounds and linear constraints."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -83,7 +84,10 @@ class ConstrainedSolver:
             return ["auto", "direct"]
         if operator.space.dimension > 2:
             return ["multigrid", "auto", "direct"]
-        return ["multigrid"] * (method == "auto" and operator.space.degree <= SMOOTHED_DEGREE) + ["direct", "auto"]
+        return ["multigrid"] * (method == "auto" and operator.space.degree <= SMOOTHED_DEGREE) + [
+            "direct",
+            "auto",
+        ]
 
     def _search(
         self, problem: Complementarity, origin: Iterate, constraints: Constraints, warm: bool
@@ -122,8 +126,9 @@ class ConstrainedSolver:
         self, problem: Complementarity, found: Iterate, values: Array, origin: Iterate
     ) -> Forces:
         level, shape = problem.level, self.operator.shape
-        touching = (found.sides != 0) & self.free.ravel()
-        bounds = found.forces * touching
+        touching = np.flatnonzero((found.sides != 0) & self.free.ravel())
+        bounds = np.zeros(level.size)
+        bounds[touching] = found.forces[touching]
         unbalanced = found.forces * (found.sides == 0) / level.roots
         outside = length((found.values - values) * level.roots)
         limits = np.where(
@@ -179,7 +184,11 @@ def solve_constrained(
             f"constraints: are for shape {constraints.lower.shape}, not the system's {system.shape}"
         )
     operator, load, count = system.operator(), system.load(), len(constraints.row_lower)
-    kernel, idle, adrift = find_kernel(system, operator), None, False
+    # A region at a given value holds a body just as the boundary does.
+    holding = copy(system)
+    holding.held = system.held | (constraints.lower >= constraints.upper)
+    holding.free = system.free & ~holding.held
+    kernel, idle, adrift = find_kernel(holding, operator), None, False
     if kernel is not None:
         if (idle := feasibility.idle_modes(kernel, constraints)) is not None:
             idle.require_balance(system, load)
@@ -188,7 +197,8 @@ def solve_constrained(
         if idle is not None:
             constraints = constraints.with_rows(idle.weights.T, value=0, name="a mean of zero")
     start = system.held_values()
-    for values, held, free in zip(start, system.held, system.free, strict=True):
+    np.copyto(start, constraints.lower, where=system.free & holding.held)
+    for values, held, free in zip(start, holding.held, holding.free, strict=True):
         # From the offset of a solution, such as 300 K, the tolerance concerns what lies on top.
         values[free] = values[held].mean() if held.any() else 0
     solver = ConstrainedSolver(operator, system.free, settings, kernel.pins if kernel else None)

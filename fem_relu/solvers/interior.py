@@ -87,12 +87,17 @@ class _ScaledProgram:
         self.is_equality = np.append(np.zeros(count, bool), problem.equalities) & movable
         # cvxopt starts from gaps and forces of about 1, and this weight makes both so.
         weight = self.unit / reach
-        below, above = (movable & ~self.is_equality & (weight * gap < FAR) for gap in (-lower, upper))
+        below, above = (
+            movable & ~self.is_equality & (weight * gap < FAR) for gap in (-lower, upper)
+        )
         every = weight * scipy.sparse.eye_array(len(lower), format="csr")
         self.selection = scipy.sparse.vstack([-every[below], every[above]], format="csr")
         limited = scipy.sparse.vstack([scipy.sparse.eye_array(count), rows], format="csr")
         self.inequalities, self.equalities = self.selection @ limited, limited[self.is_equality]
-        self.gaps, self.misses = weight * np.append(-lower[below], upper[above]), lower[self.is_equality]
+        self.gaps, self.misses = (
+            weight * np.append(-lower[below], upper[above]),
+            lower[self.is_equality],
+        )
 
     def _spread(self, vector: Array) -> Array:
         whole = np.zeros(len(self.free))

@@ -83,7 +83,8 @@ def solve(cells):
             grid, solution = finer, grid.createInterpolation(finer)[0] * solution
     (left, right), (bottom, top) = grid.getRanges()
     i, j = 3 * cells // 4, cells // 2
-    own = grid.getVecArray(solution)[i, j] if left <= i < right and bottom <= j < top else 0.0
+    is_here = left <= i < right and bottom <= j < top
+    own = solution.array[(j - bottom) * (right - left) + i - left] if is_here else 0.0
     return steps, PETSc.COMM_WORLD.tompi4py().allreduce(own)
 
 

@@ -5,11 +5,11 @@ B-splines are positive and sum to one, so a spline lies above another if its coe
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -22,18 +22,14 @@ from fem_relu.assembly.system import System
 from fem_relu.assembly.terms import at_state
 from fem_relu.basis import Axis, Spline
 from fem_relu.basis.limited import limited_coefficients
-from fem_relu.errors import InputError, NotFiniteError
+from fem_relu.errors import InputError, NotFiniteError, describe_point
 from fem_relu.expressions import ONE, Expression, Points, evaluate
 from fem_relu.expressions.jumps import may_jump
 from fem_relu.problem.scope import under
 from fem_relu.solvers.constraints import Constraints, Origin
 
-if TYPE_CHECKING:
-    from fem_relu.problem.setup import Setup
-
 SIDES = {"lower": -1, "upper": 1, "value": 0}
 ROUNDING = 1e-12
-HUGE = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,15 +80,18 @@ class _Limit:
 
 def _typical_size(values: Array) -> float:
     """The size of most values, which a stand-in for infinity, such as -1e30, does not inflate."""
-    sizes = np.abs(values.ravel()[:: 1 + values.size // 5000])
-    sizes = sizes[(sizes > 0) & (sizes < HUGE)]
-    return float(np.median(sizes)) if sizes.size else 0.0
+    sizes = np.abs(values[tuple(slice(None, None, 1 + n // 64) for n in values.shape)])
+    distinct = np.unique(sizes[np.isfinite(sizes)])
+    return float(distinct[(len(distinct) - 1) // 2]) if distinct.size else 0.0
 
 
 def with_bounds(
-    setup: Setup, system: System, bounds: Sequence[Constraint], time: float | None
+    system: System, bounds: Sequence[Constraint], time: float | None, holder: Callable[[str], str]
 ) -> Constraints:
-    """The constraints that these bounds make, after checking them against each other."""
+    """The constraints that these bounds make, after checking them against each other.
+
+    `holder` names what holds a value on a side, for messages.
+    """
     mesh, limits = system.mesh, []
     for bound in bounds:
         marked = marked_functions(mesh, bound)
@@ -102,9 +101,9 @@ def with_bounds(
     for one, other in combinations(limits, 2):
         index = _clash(one, other, max(one.size, other.size))
         if one.component == other.component and index is not None:
-            raise _contradiction(setup, mesh, one, other.name, other.values[index], index)
+            raise _contradiction(mesh, one, other.name, other.values[index], index)
     if limits and system.traces:
-        _require_agreement(setup, system, limits, time)
+        _require_agreement(system, limits, time, holder)
     lower, upper, origins = np.full(system.shape, -np.inf), np.full(system.shape, np.inf), []
     for limit in limits:
         coefficients = limited_coefficients(system.space, limit.values)
@@ -209,7 +208,7 @@ def _clash(one: _Limit, other: _Limit, size: float) -> tuple[int, ...] | None:
 
 
 def _require_agreement(
-    setup: Setup, system: System, limits: Sequence[_Limit], time: float | None
+    system: System, limits: Sequence[_Limit], time: float | None, holder: Callable[[str], str]
 ) -> None:
     """Refuse a limit that the value held on some face does not meet."""
     mesh = system.mesh
@@ -231,25 +230,16 @@ def _require_agreement(
         held = np.where(nearer, spline.values(points), held)
         if (worst := _clash(own, replace(limit, side=0, values=held), limit.size)) is not None:
             index = tuple(int(line[i]) for line, i in zip(lines, worst, strict=True))
-            name = _holder(setup, mesh, face.name)
-            raise _contradiction(setup, mesh, limit, name, float(held[worst]), index)
-
-
-def _holder(setup: Setup, mesh: Mesh, side: str) -> str:
-    """The [[boundary]] entries that hold a value on a side."""
-    entries = {
-        f"boundary[{index}].{entry.kind}": entry
-        for index, entry in enumerate(setup.tables.boundary)
-        if entry.kind in ("value", "support") and side in mesh.side_names(entry.on)
-    }
-    return " or ".join([key for key, entry in entries.items() if side in entry.on] or entries)
+            name = holder(face.name)
+            raise _contradiction(mesh, limit, name, float(held[worst]), index)
 
 
 def _contradiction(
-    setup: Setup, mesh: Mesh, limit: _Limit, other: str, value: float, index: tuple[int, ...]
+    mesh: Mesh, limit: _Limit, other: str, value: float, index: tuple[int, ...]
 ) -> InputError:
     point = {axis.name: axis.greville[i] for axis, i in zip(mesh.space, index, strict=True)}
+    place = {name: float(evaluate(x, point)) for name, x in mesh.domain.physical.items()}
     return InputError(
-        f"{limit.name}: contradicts {other}: at {setup.scope.place(point)} they are "
+        f"{limit.name}: contradicts {other}: at {describe_point(place)} they are "
         f"{limit.values[index]:.10g} and {value:.10g}"
     )

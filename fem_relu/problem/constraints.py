@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +13,7 @@ import scipy.sparse
 from fem_relu.arrays import Array, Sparse
 from fem_relu.assembly.forms import TRIAL, Argument, Measure, point
 from fem_relu.assembly.loads import assemble_load, integrate
+from fem_relu.assembly.mesh import Mesh
 from fem_relu.assembly.system import System
 from fem_relu.assembly.terms import Term, arguments, at_state, is_linear
 from fem_relu.basis.tensor import kronecker
@@ -26,7 +29,7 @@ from fem_relu.solvers.constraints import Constraints
 if TYPE_CHECKING:
     from fem_relu.problem.setup import Setup
 
-__all__ = ["describe", "discretise", "read_constraints", "varies_in_time"]
+__all__ = ["describe", "discretise", "on_coefficients", "read_constraints", "varies_in_time"]
 
 LIMITS = ("lower", "upper", "value")
 CLASHES = (
@@ -86,9 +89,29 @@ def varies_in_time(setup: Setup) -> bool:
 
 def discretise(setup: Setup, system: System, time: float | None = None) -> Constraints:
     """The problem's constraints, on the system's coefficients. Contradictions are refused."""
-    bounds = [constraint for constraint in setup.constraints if constraint.is_bound]
-    found = with_bounds(setup, system, bounds, time)
-    for constraint in setup.constraints:
+    return on_coefficients(setup.constraints, system, time, partial(_holder, setup, system.mesh))
+
+
+def _holder(setup: Setup, mesh: Mesh, side: str) -> str:
+    """The [[boundary]] entries that hold a value on a side."""
+    entries = {
+        f"boundary[{index}].{entry.kind}": entry
+        for index, entry in enumerate(setup.tables.boundary)
+        if entry.kind in ("value", "support") and side in mesh.side_names(entry.on)
+    }
+    return " or ".join([key for key, entry in entries.items() if side in entry.on] or entries)
+
+
+def on_coefficients(
+    constraints: Sequence[Constraint],
+    system: System,
+    time: float | None,
+    holder: Callable[[str], str],
+) -> Constraints:
+    """`discretise` for constraints from any source. `holder` names what holds a side's value."""
+    bounds = [constraint for constraint in constraints if constraint.is_bound]
+    found = with_bounds(system, bounds, time, holder)
+    for constraint in constraints:
         if (entry := constraint.own_rows) is not None:
             matrix = entry.matrix(system.space) if callable(entry.matrix) else entry.matrix
             found = found.with_rows(matrix, entry.lower, entry.upper, entry.value, constraint.name)

@@ -76,7 +76,8 @@ class Diffusion:
             streamwise = self.diffusion
         peclet, degree = speed_squared / (2 * frequency * streamwise), mesh.space.degree
         is_known = peclet.names <= set(mesh.space.names)
-        if is_known and not (evaluate(mesh.inside * peclet, mesh.survey()) > degree).any():
+        outrun = mesh.inside * peclet > degree
+        if is_known and not mesh.anywhere(evaluate(outrun, mesh.survey()).any()):
             return None
         if is_known and degree == 1:
             upwinding = where(peclet > 1e-2, 1 / call("tanh", peclet) - 1 / peclet, peclet / 3)

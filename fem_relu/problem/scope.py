@@ -1,7 +1,7 @@
 """Read a problem's formulas against its parameters and coordinates, and remember their keys."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -126,7 +126,7 @@ class Scope:
         if value is None:
             return lift(default)
         if isinstance(value, Mapping):
-            value = self._image(key, validated(Image, value, key))
+            value = self.image(key, validated(Image, value, key))
         if isinstance(value, np.ndarray | Algebra) or callable(value):
             with under(key):
                 expression = self.domain.formula(value)
@@ -154,7 +154,8 @@ class Scope:
     def varies_in_time(self, expression: Expression) -> bool:
         return self.problem.tables.time is not None and "t" in expression.names
 
-    def _image(self, key: str, table: Image) -> Array:
+    def image(self, key: str, table: Image, part: Callable[[Array], Array] = np.array) -> Any:
+        """The values on an image's voxels, or on those that `part` copies out of it."""
         from fem_relu.problem.images import read_image
 
         self.inputs.append(self.problem.folder / table.image)
@@ -164,6 +165,7 @@ class Scope:
                 self.problem.folder,
                 self.domain.dimension,
                 lambda value: self.number(f"{key}.values", value),
+                part,
             )
 
     def place(self, point: Mapping[str, float]) -> str:

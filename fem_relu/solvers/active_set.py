@@ -74,7 +74,7 @@ def active_set(
 def newton_step(
     problem: Complementarity, iterate: Iterate, target: float, settled: bool
 ) -> Iterate:
-    """Solve on the face that the sides mark: to the `target` if they have `settled`, else roughly."""
+    """Solve on the face that the sides mark: roughly, or to the `target` if they are `settled`."""
     level, free, acting = problem.level, iterate.sides == 0, iterate.row_sides != 0
     values, multipliers = problem.on_sides(iterate), iterate.multipliers * acting
     residual = problem.pushed(multipliers) - level.product(values)

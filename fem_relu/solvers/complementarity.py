@@ -111,7 +111,7 @@ def has_bounds(lower: Array, upper: Array) -> bool:
 
 def _judge_piece(
     values: Array, image: Array, load: Array, roots: Array, lower: Array, upper: Array, sides: Array
-) -> tuple[float, float, float]:
+) -> tuple[Array, Array, Array]:
     """Turn A x into the forces, fill in the sides, and square the error, energy and size."""
     energy = values @ image
     image -= load

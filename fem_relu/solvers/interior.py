@@ -1,8 +1,8 @@
 """Any constrained problem, by cvxopt's interior-point method.
 
-cvxopt is given the step from a guess, scaled to a unit diagonal and to moves and forces of about 1, so that
-neither units nor offsets matter. Its linear systems are solved here: an integral's row would fill
-its own factorisation, which also takes no singular or unsymmetric matrix and no repeated row.
+cvxopt is given the step from a guess, scaled to a unit diagonal and to gaps and forces of about 1,
+so that neither units nor offsets matter. Its linear systems are solved here: an integral's row
+would fill its own factorisation, which also takes no unsymmetric matrix and no repeated row.
 """
 
 from collections.abc import Callable

@@ -7,6 +7,7 @@ import numpy as np
 
 from fem_relu.arrays import Array
 from fem_relu.assembly.operator import Operator
+from fem_relu.assembly.residual import Residual
 from fem_relu.assembly.system import System
 from fem_relu.assembly.terms import Term
 from fem_relu.errors import NotFiniteError, SolveError
@@ -18,6 +19,10 @@ from fem_relu.solvers.settings import Settings
 
 ROUNDING = 30 * EPSILON
 SHORTEST_STEP = 1e-14
+PATIENT_STEPS = 6
+
+Point = tuple[Array, Array, float, float]
+"""A point on the line, its residual, its share of the step, and the share of the error it keeps."""
 
 
 class StalledError(SolveError):
@@ -37,6 +42,8 @@ class Equations:
     time: float | None = None
     weights: Mapping[int, float] = field(default_factory=lambda: {0: 1.0})
     constraints: Constraints | None = None
+    fences: Sequence[Residual] = ()
+    """Integrals that have no value where u must not go."""
 
     def residual(self, u: Array) -> Array:
         return self.system.residual(self.state(u), self.time) * self.system.free
@@ -44,6 +51,8 @@ class Equations:
     def residual_if_finite(self, u: Array) -> Array | None:
         try:
             with np.errstate(all="ignore"):
+                for fence in self.fences:
+                    fence(self.state(u), self.time)
                 residual = self.residual(u)
         except NotFiniteError:
             return None
@@ -83,6 +92,11 @@ def spread(system: System, u: Array) -> float:
     return length(own - own.mean(axis=1, keepdims=True))
 
 
+def rounding_of(tangent: RepeatedSolver, u: Array) -> float:
+    """The length of the residual that rounding u alone can cause."""
+    return ROUNDING * length(tangent.operator.diagonal() * u * tangent.free)
+
+
 class Newton:
     """Solves one set of equations after another, and counts its `iterations`.
 
@@ -115,7 +129,7 @@ class Newton:
         first, origin, forcing, crawling = length(residual), u, 1e-2, 0
         if not first and constraints is None:
             return u
-        for _ in range(self.limit):
+        for count in range(self.limit):
             fresh = self.tangent is None
             tangent = self.tangent = self.tangent or equations.tangent(u, self.settings)
             self.latest, self.iterations = tangent, self.iterations + 1
@@ -126,11 +140,15 @@ class Newton:
                 raise StalledError("the Jacobian is singular", u) from error
             self.method, size = tangent.statistics.method, length(step)
             trial, left, share, kept = _search(equations, tangent, u, residual, step, fresh)
+            if fresh and count >= PATIENT_STEPS and constraints is None:
+                trial, left, share, kept = _stretched(
+                    equations, tangent, step, (trial, left, share, kept)
+                )
             scale = spread(system, trial)
             noise = ROUNDING * max(length(trial), length(origin))
             if kept >= 0.5 and size <= max(1e-7 * scale, 1e4 * noise):
                 # A small step means little beside a huge Jacobian, so look at the residual too.
-                floor = 1e3 * ROUNDING * length(tangent.operator.diagonal() * u * system.free)
+                floor = 1e3 * rounding_of(tangent, u)
                 at_rest = constraints is not None or length(residual) <= max(1e-6 * first, floor)
                 if at_rest and (fresh or size <= tolerance * scale + noise):
                     self.error = size / (scale + noise or 1)
@@ -157,8 +175,8 @@ def _search(
     residual: Array,
     step: Array,
     shorten: bool,
-) -> tuple[Array, Array, float, float]:
-    """The best point on the line, its residual, its share of the step, and the error it keeps."""
+) -> Point:
+    """The best of the whole step and, if `shorten`, of ever shorter ones."""
     constraints = equations.constraints
     start = length(step if tangent.is_exact else tangent.estimate(residual, u, constraints))
     best, share = (u, residual, 0.0, 1.0), 1.0
@@ -173,4 +191,16 @@ def _search(
         if not shorten or (best[2] and (best[2] > share or kept <= 1 - share / 2)):
             break
         share *= 0.5 if kept < 100 else 0.2
+    return best
+
+
+def _stretched(equations: Equations, tangent: RepeatedSolver, step: Array, best: Point) -> Point:
+    """Double a whole step while that helps: from far up an exponential, each gains only 1."""
+    if best[2] != 1 or best[3] < 0.3:
+        return best
+    start = length(tangent.estimate(best[1], best[0])) / best[3]
+    while (left := equations.residual_if_finite(trial := best[0] + best[2] * step)) is not None:
+        if (kept := length(tangent.estimate(left, trial)) / start) > 0.7 * best[3]:
+            break
+        best = (trial, left, 2 * best[2], kept)
     return best

@@ -1,6 +1,7 @@
 """Steady nonlinear problems: Newton's method, and two ways to bring it near enough to a root."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,13 +9,15 @@ import numpy as np
 from fem_relu.arrays import Array
 from fem_relu.assembly.forms import TRIAL, Slot
 from fem_relu.assembly.operator import Operator
+from fem_relu.assembly.quadrature import Region
+from fem_relu.assembly.residual import Residual
 from fem_relu.assembly.system import System
-from fem_relu.assembly.terms import Term
-from fem_relu.errors import InputError, SolveError
-from fem_relu.expressions import Expression
+from fem_relu.assembly.terms import Term, arguments
+from fem_relu.errors import InputError, NotFiniteError, SolveError
+from fem_relu.expressions import Expression, Operation, call, walk, where
 from fem_relu.solvers.constraints import Constraints, Forces
 from fem_relu.solvers.linear import LinearSolver
-from fem_relu.solvers.newton import Equations, Newton, StalledError, length, spread
+from fem_relu.solvers.newton import Equations, Newton, StalledError, length, rounding_of, spread
 from fem_relu.solvers.projection import plain_mass, project
 from fem_relu.solvers.settings import Settings, Statistics
 from fem_relu.solvers.steady import Solution
@@ -22,12 +25,16 @@ from fem_relu.solvers.steady import Solution
 NEWTON_STEPS = 60
 DESCENTS = 3
 RELAXATION_STEPS = 300
+RELAXED = "pseudo-time steps found a start for Newton's method"
+INSENSITIVE = "the Jacobian is singular to working precision at the state where relaxation ends"
 
 
 @dataclass
 class Root(Solution):
     forces: Forces | None = None
     """What the constraints exert, if there are any."""
+    is_isolated: bool = True
+    """If not, other states nearby meet the equations to rounding too, as with a thin layer."""
 
 
 def solve_nonlinear(
@@ -50,29 +57,62 @@ def solve_nonlinear(
     newton = Newton(settings, NEWTON_STEPS)
     newton.report = progress
     smoother = _Smoother(system)
-    start = u = _first_guess(equations, smoother, guess)
-    reason, causes = "the equation is nonlinear", []
-    for attempt in range(DESCENTS + 2):
-        try:
-            u = newton.solve(equations, u, tolerance)
-            break
-        except StalledError as error:
-            causes.append(str(error))
-            lower = _descended(equations, smoother, error.best if attempt else start)
-            if attempt < DESCENTS and lower is not None and constraints is None:
-                u, reason = lower, "steepest descent found a start for Newton's method"
-            elif (relaxed := _relaxed(equations, newton, start, tolerance)) is not None:
-                u, reason = relaxed, "pseudo-time steps found a start for Newton's method"
-                break
-            else:
-                raise SolveError(
-                    f"Newton's method did not converge ({causes[0]}), nor did relaxing the "
-                    "equation in a pseudo-time; it may have no solution, or need a closer guess"
-                ) from None
+    start = _first_guess(equations, smoother, guess)
+    found = None
+    if fences := _fences(system, start):
+        with suppress(SolveError):
+            found = _root(replace(equations, fences=fences), newton, smoother, start, tolerance)
+    u, reason = found or _root(equations, newton, smoother, start, tolerance)
     statistics = Statistics(f"newton+{newton.method}", reason, newton.iterations, newton.error)
     forces = newton.latest.forces if newton.latest else None
     total = 0 if forces is None else forces.total
-    return Root(u, statistics, lambda: -system.residual([u]) - total, forces=forces)
+    return Root(u, statistics, lambda: -system.residual([u]) - total, False, forces, reason != INSENSITIVE)
+
+
+def _root(
+    equations: Equations, newton: Newton, smoother: "_Smoother", start: Array, tolerance: float
+) -> tuple[Array, str]:
+    """A root, and how it was found."""
+    u: Array | None = start
+    reason, causes = "the equation is nonlinear", []
+    while u is not None:
+        try:
+            return newton.solve(equations, u, tolerance), reason
+        except StalledError as error:
+            causes.append(str(error))
+            may_descend = len(causes) <= DESCENTS and equations.constraints is None
+            origin = error.best if len(causes) > 1 else start
+            u = _descended(equations, smoother, origin) if may_descend else None
+            reason = "steepest descent found a start for Newton's method"
+    if relaxed := _relaxed(equations, newton, start, tolerance):
+        return relaxed
+    raise SolveError(
+        f"Newton's method did not converge ({causes[0]}), nor did relaxing the equation in a "
+        "pseudo-time; it may have no solution, or need a closer guess"
+    )
+
+
+def _fences(system: System, u: Array) -> list[Residual]:
+    """Keep each denominator on the side of zero where it starts.
+
+    Past the pole of a rate such as u / (K + u) lie roots that mean nothing.
+    """
+    found: dict[tuple[Region, Expression], Residual] = {}
+    for term in system.terms:
+        for node in walk(term.coefficient, through=frozenset([TRIAL])):
+            if not isinstance(node, Operation) or node.name != "/":
+                continue
+            trials = arguments([denominator := node.operands[1]], TRIAL)
+            if not trials or any(any(trial.slot.orders) for trial in trials):
+                continue
+            for sign in (1, -1):
+                root = where(system.mesh.inside, call("sqrt", sign * denominator), 0)
+                fence = Residual(system.space, [replace(term, coefficient=root)], system.components)
+                with suppress(NotFiniteError):
+                    fence([u])
+                    found[term.region, denominator] = fence
+                    break
+    return list(found.values())
 
 
 def _require_anchor(system: System) -> None:
@@ -169,13 +209,14 @@ def _descended(equations: Equations, smoother: _Smoother, u: Array) -> Array | N
     return u + 10**low * direction if short is False and low < high else None
 
 
-def _relaxed(equations: Equations, newton: Newton, u: Array, tolerance: float) -> Array | None:
+def _relaxed(equations: Equations, newton: Newton, u: Array, tolerance: float) -> tuple[Array, str] | None:
     """Follow u_t = -F(u) by linearised implicit steps, each as long as the linear model holds."""
     system, constraints = equations.system, equations.constraints
     mass = Operator(system.mesh, plain_mass(system), system.components)
+    start = u
     residual, volumes = equations.residual(u), mass.diagonal()[system.free]
     pull = np.abs(residual[system.free] / volumes).max()
-    damping = strongest = float(pull / (np.abs(u).max() or 1)) or 1.0
+    damping = usual = float(pull / (np.abs(u).max() or 1)) or 1.0
     for _ in range(RELAXATION_STEPS):
         newton.iterations += 1
         newton.report(newton.iterations)
@@ -194,15 +235,18 @@ def _relaxed(equations: Equations, newton: Newton, u: Array, tolerance: float) -
             continue
         miss = length(tangent.estimate(left - drag, u + step, constraints)) / (length(step) or 1)
         if miss < 0.5:
+            usual = max(usual, damping) if u is start else usual
             u, residual = u + step, left
         damping *= np.clip(miss / 0.2, 0.1, 10)
-        if damping > 1e30 * strongest:
+        if damping > 1e12 * usual:
             break
         # What the damping held back says how far the root still is.
         held_back = length(tangent.estimate(left, u, constraints)) if miss < 0.5 else np.inf
         if held_back <= 0.05 * length(step) or length(step) <= 1e-10 * spread(system, u):
             try:
-                return newton.solve(equations, u, tolerance)
+                return newton.solve(equations, u, tolerance), RELAXED
             except StalledError:
-                continue
+                pass
+        if length(residual) <= rounding_of(tangent, u) and damping < usual:
+            return u, INSENSITIVE
     return None

@@ -8,6 +8,11 @@ from fem_relu.problem.result import Answer
 from fem_relu.problem.setup import Setup
 from fem_relu.solvers.nonlinear import solve_nonlinear
 
+NOT_ISOLATED = (
+    "The equation holds to rounding, but hardly feels some change of u, such as the place of a "
+    "thin layer; that part of the solution comes from the first guess."
+)
+
 
 def run(setup: Setup, model: Model, system: System, observer: Observer) -> Answer:
     constraints = discretise(setup, system) if setup.constraints else None
@@ -23,4 +28,5 @@ def run(setup: Setup, model: Model, system: System, observer: Observer) -> Answe
         contact = describe(setup, system, constraints, solution.coefficients, solution.forces)
         model.inflows += contact.inflows
         answer.fields, answer.details, answer.notes = contact.fields, contact.details, contact.notes
+    answer.notes += [NOT_ISOLATED] * (not solution.is_isolated)
     return answer

@@ -111,8 +111,8 @@ class System:
             )
             data = [p for p in [term.coefficient, *parts] if TRIAL not in p.names and p.names]
             if not is_guarded:
-                own = frozen([replace(term, coefficient=part) for part in data], [], time)
-                assemble_load(self.space, own, self.components)
+                own = [replace(term, coefficient=part) for part in data]
+                Residual(self.space, own, self.components)((), time)
 
     @property
     def unknowns(self) -> int:

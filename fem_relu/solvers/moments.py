@@ -48,8 +48,8 @@ class Inertia:
     def __init__(self, data: Data, initial: Sequence[Sequence[Expression]], time: float) -> None:
         self.data, self.system, self.initial, self.time = data, data.system, initial, time
         state = [] if self.system.is_linear else [project(self.system, own) for own in initial]
-        mass = self._mass(state, time)
-        diagonal = mass.diagonal()
+        self.first_state, mass = state, self._mass(state, time)
+        self.diagonal = diagonal = mass.diagonal()
         self.is_definite = bool(diagonal.min(where=self.system.free, initial=1) > 0)
         # Projecting in the mass's own norm keeps the heat that the initial state holds.
         self._weights: list[Term] = []

@@ -39,10 +39,10 @@ class Scheme:
 
 
 def _stiffly_accurate(
-    rows: Sequence[Sequence[float]], embedded: Sequence[float], error_order: int
+    rows: Sequence[Sequence[float]], embedded: Sequence[float], error_order: int, caution: float = 1
 ) -> Tableau:
     matrix = np.array([[*row, *[0.0] * (len(rows) - len(row))] for row in rows])
-    return Tableau(matrix, matrix[-1], matrix[-1] - np.array(embedded), error_order)
+    return Tableau(matrix, matrix[-1], caution * (matrix[-1] - np.array(embedded)), error_order)
 
 
 def _midpoints(shares: Sequence[float], errors: Sequence[float]) -> Tableau:
@@ -114,6 +114,8 @@ ESDIRK4 = Scheme(
             61727 / 225920,
         ],
         4,
+        # The two weights of the last stage are so close that a sudden load would go unnoticed.
+        caution=8,
     ),
 )
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from math import floor, log2
+from math import frexp
 from typing import Protocol
 
 import numpy as np
@@ -53,14 +53,15 @@ class Tally:
 class Stepper:
     """Steps from each stop to the next, in one go or, with a `tolerance`, as the error allows.
 
-    A step is always its stretch over a power of two, so few lengths ever need a solver.
+    A step is always its stretch over a power of two, so few lengths ever need a solver. One that
+    is no longer than `floor` is accepted whatever its error.
     """
 
     def __init__(
-        self, evolution: Evolution, scheme: Scheme, timeline: Timeline, tolerance: float | None
+        self, evolution: Evolution, scheme: Scheme, timeline: Timeline, tolerance: float | None, floor: float = 0.0
     ) -> None:
         self.evolution, self.scheme, self.timeline = evolution, scheme, timeline
-        self.tolerance, self.tally = tolerance, Tally()
+        self.tolerance, self.floor, self.tally = tolerance, floor, Tally()
         self.order = len(evolution.start)
         self._size = self._peak = self._measure(evolution.start[0]) if tolerance else 0.0
         self._speed = 0.0
@@ -75,7 +76,7 @@ class Stepper:
             if restart:
                 rows = self._restarted(rows, timeline.inside(start, start, end), span)
             while position < 1:
-                share = 2.0 ** floor(log2(min(wanted / span * (1 + 1e-9), 1)))
+                share = 2.0 ** (frexp(min(wanted / span * (1 + 1e-9), 1))[1] - 1)
                 while position % share:
                     share /= 2
                 time, step = start + position * span, share * span
@@ -128,15 +129,15 @@ class Stepper:
             last = evolution.stage(moment, bases, own)
             rates[index] = last[1:]
         new = _advanced(state, step * tableau.weights, rates) if self.scheme.conserving else last
-        if not np.isfinite(new[0] @ new[0]):
+        if not max(new[0].max(), -new[0].min()) < 1e120:
             raise SolveError(f"the solution did not converge: it overflows near t = {time:.6g}")
         if not self.tolerance:
             return new, 2.0
         change = _advanced(0, step * tableau.errors, rates)
         error = evolution.norm(evolution.response(moment, last, change, own))
-        return self._judged(new, error, tableau)
+        return self._judged(new, error, tableau, step)
 
-    def _judged(self, new: Array, error: float, tableau: Tableau) -> tuple[Array | None, float]:
+    def _judged(self, new: Array, error: float, tableau: Tableau, step: float) -> tuple[Array | None, float]:
         assert self.tolerance is not None
         norm, size = self.evolution.norm, self._measure(new[0])
         if self._coming is None:
@@ -148,7 +149,8 @@ class Stepper:
             scale /= np.clip(speed / (scale or 1) * self.timeline.end / 30, 1, 100)
         allowed = self.tolerance * scale + 50 * EPSILON * norm(new[0] - self.evolution.origins[0])
         factor = 0.9 * (allowed / error) ** (1 / tableau.error_order) if error else np.inf
-        if error > allowed:
+        factor = max(factor, self.floor / step)
+        if error > allowed and step > self.floor * (1 + 1e-6):
             return None, max(factor, 1 / 16)
         self._size, self._peak = size, max(self._peak, size)
         self._speed = speed if self.order > 1 else 0.0

@@ -16,7 +16,7 @@ PLACES = 48
 """How many random points stand for the domain, where a datum varies in space too."""
 RESCANNED = 300
 MAX_CENTRES = 400
-VISIBLE = 0.1
+VISIBLE = 0.02
 """The share of its range by which a datum may stray from a parabola within one step."""
 BUMPS = ("exp", "tanh", "erf", "erfc", "atan", "cosh", "hypot", "sqrt", "^", "/")
 """Operations that can make a narrow pulse near a zero or a turning point of an operand."""

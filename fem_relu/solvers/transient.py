@@ -101,7 +101,7 @@ class _Run:
         evolution = self._evolution(start, first, tolerance)
         moment = Moment(0.0, schedule.frames > 0, inertia.stated, inertia.reactions, None)
         visit(moment)
-        stepper = Stepper(evolution, scheme, self.timeline, tolerance)
+        stepper = Stepper(evolution, scheme, self.timeline, tolerance, self._floor(inertia))
         stops = self._stops(schedule.steps, resolved=not schedule.steps)
         for time, rows, is_frame in self._moments(stepper, stops, schedule.samples):
             at = self.timeline.inside(time, 0, time)
@@ -134,8 +134,18 @@ class _Run:
     def _tolerance(self) -> float:
         """Below the error that the grid can reach, within what is affordable."""
         space = self.data.system.space
-        tightest = 1e-6 if self.constraints or self.data.order > 1 else 1e-8
+        tightest = 1e-6 if self.constraints or self.data.order > 1 else 1e-7
         return float(np.clip(max(space.cells) ** -(space.degree + 1.0), tightest, 1e-5))
+
+    def _floor(self, inertia: Inertia) -> float:
+        """By default a wave's steps need not outdo the grid on the shortest waves that it holds."""
+        data, free = self.data, self.data.system.free
+        is_wave = data.order > 1 and inertia.is_definite and data.system.unknowns >= 16
+        if self.schedule.tolerance or not is_wave:
+            return 0.0
+        stiffness = data.system.operator(inertia.first_state, inertia.time)
+        squares = np.abs(stiffness.diagonal()[free]) / inertia.diagonal[free]
+        return float(0.2 / squares.max() ** 0.5) if squares.any() else 0.0
 
     def _evolution(
         self, start: Array, first: float, tolerance: float | None

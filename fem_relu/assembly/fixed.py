@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fem_relu.arrays import Array
-from fem_relu.assembly.forms import TRIAL, Argument
+from fem_relu.assembly.forms import TRIAL, Argument, require_condition
 from fem_relu.assembly.mesh import Face, Mesh, nudged
 from fem_relu.basis.tensor import apply, solve_along
 from fem_relu.errors import InputError, NotFiniteError
@@ -30,15 +30,25 @@ class Fixed:
     where: Any = 1
     clamped: bool = False
 
+    def __post_init__(self) -> None:
+        require_condition(self.where)
+
     def components(self) -> Iterator[tuple[int, Any]]:
         """Each component that is held, with its value."""
         parts = np.ravel(self.unknown)
-        is_vector = np.ndim(self.unknown) and np.ndim(self.value) == 1
+        is_vector = isinstance(self.value, list | tuple) or (
+            np.ndim(self.unknown) and np.ndim(self.value) == 1
+        )
         values = list(self.value) if is_vector else [self.value] * len(parts)
         if len(values) != len(parts):
             raise InputError(f"Fixed: {len(parts)} components cannot take {len(values)} values")
         for part, value in zip(parts, values, strict=True):
-            if not isinstance(part, Argument) or part.role != TRIAL or any(part.slot.orders):
+            if (
+                not isinstance(part, Argument)
+                or part.role != TRIAL
+                or any(part.slot.orders)
+                or part.rate
+            ):
                 raise InputError("Fixed takes the trial function, or components of it")
             yield part.slot.component, value
 
@@ -65,7 +75,7 @@ def find_traces(mesh: Mesh, conditions: Sequence[Fixed]) -> list[Trace]:
             raise InputError("where: the part that is held cannot depend on t or on u")
         faces = mesh.faces(condition.on)
         masks = [_held(mesh, face, where) for face in faces]
-        if not any(mask.any() for mask in masks):
+        if not mesh.anywhere(any(mask.any() for mask in masks)):
             # A condition that holds on no area may still name a corner or an edge.
             masks = [evaluate(f.indicator & where, _greville(mesh, f)) != 0 for f in faces]
         for (component, value), (face, held) in product(

@@ -7,14 +7,14 @@ import numpy as np
 from fem_relu.arrays import Array
 from fem_relu.assembly.domain import RADIAL_POWER, Domain
 from fem_relu.assembly.field import Field
-from fem_relu.assembly.forms import TRIAL, Argument
+from fem_relu.assembly.forms import TRIAL, Argument, scalar
 from fem_relu.errors import InputError
-from fem_relu.expressions import ZERO, Expression, derivative, evaluate, lift, symbol, walk, where
+from fem_relu.expressions import ZERO, Expression, derivative, evaluate, symbol, walk, where
 
 
 def tensor(entries: Any) -> Array:
     """Nested lists of numbers, fields and expressions, as an array of expressions."""
-    return np.asarray(np.frompyfunc(lift, 1, 1)(np.array(entries, dtype=object)), dtype=object)
+    return np.asarray(np.frompyfunc(scalar, 1, 1)(np.array(entries, dtype=object)), dtype=object)
 
 
 def _domain_of(value: Any, domain: Domain | None) -> Domain:
@@ -23,7 +23,7 @@ def _domain_of(value: Any, domain: Domain | None) -> Domain:
     for entry in np.array(value, dtype=object).flat:
         if isinstance(entry, Field):
             return entry.mesh.domain
-        for node in walk(lift(entry)):
+        for node in walk(scalar(entry)):
             if isinstance(node, Argument):
                 return node.domain
     raise InputError("this expression holds no unknown, so name its domain: grad(f, domain)")
@@ -101,6 +101,15 @@ def _radial(domain: Domain) -> int:
     return list(domain.physical).index("r")
 
 
+def curl(value: Any, domain: Domain | None = None) -> Any:
+    """A vector in three Cartesian dimensions, and the scalar d u_y / dx - d u_x / dy in two."""
+    slopes = grad(value, domain)
+    if angles(_domain_of(value, domain)) or slopes.shape not in ((2, 2), (3, 3)):
+        raise InputError("curl takes a vector along 2 or 3 Cartesian coordinates")
+    turn = slopes - slopes.T
+    return turn[1, 0] if len(turn) == 2 else turn[[2, 0, 1], [1, 2, 0]]
+
+
 def laplacian(value: Any, domain: Domain | None = None) -> Any:
     domain = _domain_of(value, domain)
     return div(grad(value, domain), domain)
@@ -129,8 +138,29 @@ def inner(left: Any, right: Any) -> Expression:
 
 def sym(matrix: Any) -> Array:
     """(A + A^T) / 2."""
-    return (tensor(matrix) + tensor(matrix).T) / 2
+    entries = _square("sym", matrix)
+    return (entries + entries.T) / 2
 
 
 def trace(matrix: Any) -> Expression:
-    return sum(tensor(matrix).diagonal(), ZERO)
+    return sum(_square("trace", matrix).diagonal(), ZERO)
+
+
+def det(matrix: Any) -> Expression:
+    """The determinant, expanded along the first row."""
+    entries = _square("det", matrix)
+    if len(entries) == 1:
+        return entries[0, 0]
+    minors = (det(np.delete(entries[1:], column, axis=1)) for column in range(len(entries)))
+    return sum(((-1) ** j * entries[0, j] * minor for j, minor in enumerate(minors)), ZERO)
+
+
+def outer(left: Any, right: Any) -> Array:
+    return np.multiply.outer(tensor(left), tensor(right))
+
+
+def _square(name: str, matrix: Any) -> Array:
+    entries = tensor(matrix)
+    if entries.ndim != 2 or len(entries) != len(entries.T):
+        raise InputError(f"{name} takes a square matrix, not the shape {entries.shape}")
+    return entries

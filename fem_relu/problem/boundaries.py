@@ -47,7 +47,7 @@ def resolve(
             raise InputError(
                 f"{condition.key}.on: the domain has no sides, as every axis is periodic"
             )
-        if condition.where is not ONE and not _selects_something(mesh, condition):
+        if condition.where is not ONE and not mesh.anywhere(_selects_something(mesh, condition)):
             raise InputError(f"{condition.key}.where: holds nowhere on {', '.join(sides[-1])}")
     resolved = []
     for condition, own in zip(conditions, sides, strict=True):

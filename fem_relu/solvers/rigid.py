@@ -49,7 +49,7 @@ def rigid_kernel(system: System, operator: Operator, message: str = UNBALANCED) 
     rules = [
         copies[later] - copies[firsts[among[later]]],
         copies[np.flatnonzero(is_held[owners])],
-        _springs(operator) @ pick @ copies,
+        _springs(operator, system.free) @ pick @ copies,
     ]
     amplitudes = _allowed(scipy.sparse.vstack(rules, format="csr"), bodies)
     if not amplitudes.shape[1]:
@@ -97,12 +97,12 @@ def _stacked(motions: Sequence[Array]) -> Sparse:
     )
 
 
-def _springs(operator: Operator) -> Sparse:
-    """The matrix of the terms in u itself, with rows of size 1."""
-    terms = [term for term in operator.terms if not any(term.test.orders + term.pair[1].orders)]
+def _springs(operator: Operator, free: Array) -> Sparse:
+    """The `free` rows of the terms in u itself, each scaled to size 1."""
+    terms = [term for term in operator.terms if not any(term.pair[1].orders)]
     matrix = Operator(operator.mesh, terms, operator.components).to_sparse()
     sizes = abs(matrix).sum(axis=1)
-    rows = np.flatnonzero(sizes)
+    rows = np.flatnonzero(sizes * free.ravel())
     return scipy.sparse.diags_array(1 / sizes[rows]) @ matrix[rows]
 
 

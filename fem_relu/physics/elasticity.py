@@ -64,11 +64,11 @@ class Elasticity:
         return sym(grad(u, self.domain))
 
     def stress(self, strain: Array) -> Array:
-        return 2 * self.shear * strain + self.lame * trace(strain) * np.eye(len(strain))
+        return tensor(2 * self.shear * strain + self.lame * trace(strain) * np.eye(len(strain)))
 
     def left_side(self, u: Array, acceleration: Array) -> Array:
         """The strong form, from which a force is manufactured."""
-        return tensor(self.density * acceleration - div(self.stress(self.strain(u)), self.domain))
+        return acceleration * self.density - div(self.stress(self.strain(u)), self.domain)
 
     def in_space(self, u: Array) -> tuple[Array, Array]:
         """The 3 x 3 strain and stress: along the axes, then round them, then across the rest."""

@@ -45,13 +45,14 @@ def assert_same(result, copy):
         {"grid.knots": {"x": np.array([0, 0.1, 1])}, "grid.cells": np.int64(3)},
         {"equation.diffusion": np.arange(1, 7).reshape(2, 3)},
         {"constraint": [{"upper": 0.03}]},
+        {"constraint": [{"matrix": lambda space: np.ones((1, space.size)), "upper": [0.1]}]},
         {
             "equation": {"type": "elasticity", "young": 1, "poisson": 0.3, "force": [0, "x"]},
             "boundary": [{"on": "xmin", "value": [0, 0]}],
             "report": {"<a> $b": {"max": "von_mises"}},
         },
     ],
-    ids=["periodic", "cut", "mapped", "NumPy", "array", "contact", "elastic"],
+    ids=["periodic", "cut", "mapped", "NumPy", "array", "contact", "rows", "elastic"],
 )
 def test_a_solution_comes_back_exactly(changes, tmp_path):
     result = solve(SQUARE, changes)

@@ -184,6 +184,10 @@ def test_rows_belong_to_the_test_function_and_jumps_are_integrated_exactly():
     assert assemble(v * dx(where=y < 0.1), COARSE).sum() == pytest.approx(0.1)
 
 
+def test_the_midpoint_rule():
+    assert assemble(x**2 * dx(midpoints=True), COARSE) == pytest.approx(1 / 3 - 1 / (12 * 4**2))
+
+
 def test_a_guess_picks_the_branch_of_bratu():
     (w, z), mesh = unknowns(LINE), Mesh.over(LINE, 32, 4)
     stiffness = dot(grad(w), grad(z)) * dx
@@ -288,6 +292,8 @@ POISSON = STIFFNESS - v * dx
         (lambda: evolve(POISSON, COARSE, end=1), "needs dt"),
         (lambda: evolve(dt(u) * v * dx, COARSE, end=1, initial_rate=1), "has no effect"),
         (lambda: evolve(dt(u) * v * dx, COARSE, end=1, steps=0), "whole number"),
+        (lambda: evolve(dt(u) * v * dx, COARSE, end=1, initial=u), "cannot hold an unknown"),
+        (lambda: solve(POISSON + np.nan * v * dx, COARSE), "not finite"),
         (lambda: modes(STIFFNESS, COARSE, count=1), "has no mass"),
         (lambda: assemble(POISSON, COARSE), "assemble the load apart"),
         (lambda: assemble(u * dx, COARSE), "no test function"),

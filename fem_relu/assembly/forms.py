@@ -114,7 +114,8 @@ class Measure:
             raise InputError("midpoints applies to dx alone")
         if on is not None and self.on is None:
             raise InputError("dx has no sides; integrate over them with ds")
-        return replace(self, on=self.on if on is None else on, where=where, midpoints=midpoints)
+        on = self.on if on is None else on
+        return replace(self, on=on, where=where, midpoints=midpoints or self.midpoints)
 
     def __rmul__(self, integrand: Any) -> Form:
         return Form(((scalar(integrand), self),))

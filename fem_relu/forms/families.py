@@ -12,7 +12,7 @@ from fem_relu.assembly import forms
 from fem_relu.assembly.domain import Domain
 from fem_relu.assembly.field import Field, VectorField, norms
 from fem_relu.assembly.fixed import Fixed
-from fem_relu.assembly.forms import Argument, Form
+from fem_relu.assembly.forms import TEST, TRIAL, Argument, Form
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.assembly.notation import tensor
 from fem_relu.assembly.terms import arguments
@@ -144,4 +144,7 @@ def _entries(key: str, value: Any, size: int, mesh: Mesh) -> Array:
     entries = [value] * size if isinstance(value, int | float) else value
     if not isinstance(entries, list | tuple | np.ndarray) or len(entries) != size:
         raise InputError(f"{key}: the unknown is a vector, so give a list of {size}")
-    return tensor([mesh.domain.formula(entry) for entry in entries])
+    formulas = [mesh.domain.formula(entry) for entry in entries]
+    if any(TRIAL in own.names or TEST in own.names for own in formulas):
+        raise InputError(f"{key}: cannot hold an unknown or a test function")
+    return tensor(formulas)

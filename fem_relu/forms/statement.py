@@ -1,6 +1,7 @@
 """Check a user's form against its mesh and conditions, and lay them out as a system."""
 
 from collections.abc import Sequence
+from math import isfinite
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from fem_relu.assembly.system import System
 from fem_relu.assembly.terms import arguments
 from fem_relu.basis import Axis, Spline
 from fem_relu.errors import InputError
-from fem_relu.expressions import Expression, walk
+from fem_relu.expressions import Constant, Expression, walk
 from fem_relu.expressions.jumps import SAME_PLACE
 from fem_relu.forms.families import Layout
 from fem_relu.forms.limits import Limit
@@ -84,6 +85,8 @@ def checked_integrands(form: Form, mesh: Mesh) -> list[Expression]:
     for role in (TEST, TRIAL):
         if any(own.domain is not domain for own in arguments(integrands, role)):
             raise InputError("mesh: lies over another Domain than the form's unknowns do")
+    if any(isinstance(own, Constant) and not isfinite(own.value) for own in walk(*integrands)):
+        raise InputError("form: holds a number that is not finite")
     known = {*domain.names, "t", TEST, TRIAL, *(own.name for own in normal(domain))}
     if foreign := {name for own in integrands for name in own.names} - known:
         raise InputError(

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import fem_relu
 from fem_relu import InputError, SolveError
 from fem_relu.assembly.distances import separable_distances
+from fem_relu.solvers import low_modes
 
 EXACT = {1: "exp(x)*sin(3*x)", 2: "exp(x*y)*sin(2*x + y)", 3: "exp(x*y)*sin(x + y + 2*z)"}
 HELD = [{"on": "all", "value": "exact"}]
@@ -326,3 +327,16 @@ def test_separable_error_norms_equal_those_by_quadrature(dimension, cells, degre
 )
 def test_a_source_finer_than_the_grid_keeps_its_total(source, within):
     assert sum(solve(2, 8, 2, ZERO, source=source).fluxes.values()) == pytest.approx(-1, abs=within)
+
+
+@pytest.mark.parametrize(
+    ("degree", "boundary"), [(1, ZERO), (2, ZERO), (1, [{"on": "ymax", "value": 0}])]
+)
+def test_the_low_modes_cut_the_iterations_and_leave_the_answer(monkeypatch, degree, boundary):
+    data = {"diffusion": "exp(2*sin(6*x + 3*y^2)*cos(5*y - 2*x))", "source": 1}
+    data["more"] = {"solver.method": "fast-diagonalisation"}
+    plain = solve(2, [120, 100], degree, boundary, **data)
+    monkeypatch.setattr(low_modes, "WORTHWHILE_SIZE", 0)
+    corrected = solve(2, [120, 100], degree, boundary, **data)
+    assert corrected.solver.iterations <= 0.6 * plain.solver.iterations
+    assert corrected.u(0.3, 0.4) == pytest.approx(plain.u(0.3, 0.4), rel=1e-8)

@@ -126,3 +126,15 @@ def test_jumps_are_found(text, planes, curved):
     jumps = find_jumps([parse(text, NAMES)], BOX, kinks=False)
     np.testing.assert_allclose(jumps.planes["x"], planes, rtol=1e-14)
     assert jumps.curved == curved
+
+
+@pytest.mark.parametrize(
+    "text", ["sin(6*x + 3*y^2)*cos(5*y - 2*x)", "exp(cos(pi*(x - y) + 1))", "sin(x*y + x)"]
+)
+def test_a_large_grid_gives_what_its_points_do_one_by_one(text):
+    x, y = np.meshgrid(np.linspace(0, 1, 150), np.linspace(-2, 1, 200), sparse=True)
+    scattered = dict(zip(NAMES, np.broadcast_arrays(x, y), strict=True))
+    expression = parse(text, NAMES)
+    np.testing.assert_allclose(
+        evaluate(expression, {"x": x, "y": y}), evaluate(expression, scattered), atol=1e-14
+    )

@@ -1,14 +1,19 @@
 """Evaluate expressions on arrays. On a tensor grid each node spans only the axes that it needs."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from fem_relu.arrays import Array
 from fem_relu.errors import InputError, NotFiniteError
+from fem_relu.expressions.angles import with_angles_split
 from fem_relu.expressions.functions import FUNCTIONS
 from fem_relu.expressions.tree import Constant, Expression, Leaf, Operation, Points, Symbol, walk
+
+LARGE_GRID = 2**14
 
 
 class Program:
@@ -24,6 +29,16 @@ class Program:
 
     def __call__(self, points: Points) -> list[Array]:
         """One array for each expression, of length 1 along the axes on which it does not vary."""
+        size = prod(points.shape)
+        if size >= LARGE_GRID and 16 * sum(map(np.size, points.values())) < size:
+            return self._for_grids._run(points)
+        return self._run(points)
+
+    @cached_property
+    def _for_grids(self) -> "Program":
+        return Program(with_angles_split(self.expressions))
+
+    def _run(self, points: Points) -> list[Array]:
         values: dict[Expression, Any] = {}
         with np.errstate(all="ignore"):
             for node in self._nodes:

@@ -11,6 +11,7 @@ from fem_relu.basis.tensor import apply, outer
 from fem_relu.parallel import for_each, split
 from fem_relu.solvers.direct import factor_bands, to_bands
 from fem_relu.solvers.eigenbasis import Eigenbasis, eigenbasis
+from fem_relu.solvers.low_modes import LowModes, potential_of
 from fem_relu.solvers.separable import Pencil, SeparableModel
 from fem_relu.solvers.settings import Inverse
 
@@ -40,12 +41,22 @@ class Diagonalisation:
 
     If the model is zero on constants, the result is one of the solutions where there are any.
     It takes three passes over memory: slabs of one axis are transformed along all the others,
-    lines along that axis are solved, and the slabs are transformed back.
+    lines along that axis are solved, and the slabs are transformed back. A `potential` is a
+    diagonal to add to the model, of which the lowest modes take account.
     """
 
-    def __init__(self, pencils: Sequence[Pencil], precision: type = np.float64) -> None:
+    def __init__(
+        self,
+        pencils: Sequence[Pencil],
+        precision: type = np.float64,
+        potential: Array | None = None,
+    ) -> None:
         self.shape, self.precision = tuple(pencil.size for pencil in pencils), precision
-        banded = banded_axis(pencils)
+        # The low modes need every axis's eigenvectors, and save more steps than those cost.
+        wants_modes = potential is not None and all(
+            pencil.is_trigonometric or pencil.size <= 4 * LONG_AXIS for pencil in pencils
+        )
+        banded = None if wants_modes else banded_axis(pencils)
         self.pivot = banded or 0
         bases = {i: eigenbasis(p) for i, p in enumerate(pencils) if i != banded}
         self.bases = {index: basis for index, basis in bases.items() if index != self.pivot}
@@ -55,6 +66,9 @@ class Diagonalisation:
         across = min(self.bases, default=None)
         self.slabs = self._runs(self.pivot)
         self.lines = [(slice(None),)] if across is None else self._runs(across)
+        self._low_modes = None
+        if potential is not None and wants_modes and not floating:
+            self._low_modes = LowModes(list(bases.values()), potential)
         if banded is None:
             self._solvers = self._diagonal_solvers(bases[0], shifts, floating)
         else:
@@ -132,7 +146,11 @@ class Diagonalisation:
                 np.multiply(block, size * scale[slab], out=result[slab])
 
         for_each(forward, self.slabs)
+        low = self._low_modes
+        change = 0.0 if low is None else low.correction(spectrum[low.index])
         for_each(solve, range(len(self.lines)))
+        if low is not None:
+            spectrum[low.index] += change
         for_each(backward, self.slabs)
         return result
 
@@ -170,7 +188,8 @@ def _block(model: SeparableModel, roots: Array) -> Callable[[Array, Array], obje
         1e-12 < np.abs(ratio).max() < 1e12 for ratio in ratios
     )
     single = in_range and all(pencil.is_trigonometric for pencil in pencils)
-    return partial(Diagonalisation(pencils, np.float32 if single else np.float64), scale=scale)
+    precision = np.float32 if single else np.float64
+    return partial(Diagonalisation(pencils, precision, potential_of(model, scale)), scale=scale)
 
 
 def _collocated(pencils: Sequence[Pencil], scale: Array) -> Callable[[Array, Array], None]:

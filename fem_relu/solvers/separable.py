@@ -39,15 +39,19 @@ class Pencil:
         return self.span.stop - self.span.start
 
     @cached_property
-    def mass(self) -> Sparse:
-        return self.rule.matrix(self.weight, 0, 0)[self.span, self.span]
+    def whole(self) -> tuple[Sparse, Sparse]:
+        """L and M on every function of the axis."""
+        mass = self.rule.matrix(self.weight, 0, 0)
+        parts = [self.rule.matrix(values, *orders) for orders, values in self.volume.items()]
+        return sum(parts + self.faces, 0 * mass), mass
 
     @cached_property
     def stiffness(self) -> Sparse:
-        parts = [self.rule.matrix(values, *orders) for orders, values in self.volume.items()]
-        return sum(parts + self.faces, 0 * self.rule.matrix(self.weight, 0, 0))[
-            self.span, self.span
-        ]
+        return self.whole[0][self.span, self.span]
+
+    @cached_property
+    def mass(self) -> Sparse:
+        return self.whole[1][self.span, self.span]
 
     @property
     def drift(self) -> float:
@@ -85,12 +89,13 @@ class SeparableModel:
     """
 
     def __init__(self, operator: Operator, component: int, free: Array, scaled: bool) -> None:
-        self.mesh = operator.mesh
+        self.operator, self.mesh = operator, operator.mesh
         space = operator.space
         terms = [
             t for t in operator.terms if t.pair[0].component == t.pair[1].component == component
         ]
         self.terms = [term for term in terms if len(_directions(term)) <= 1]
+        self.has_every_term = len(self.terms) == len(operator.terms)
         self.is_exact = len(self.terms) == len(terms) and operator.is_factored and not scaled
         self.contrast = 1.0
         """The largest ratio of a principal coefficient to its fit, over the smallest."""

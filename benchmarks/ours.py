@@ -1,14 +1,13 @@
 """The benchmark's problems for fem_relu. Usage: python ours.py NAME [CELLS]
 
 Prints the time from the stated problem to its solution in a warm process, with the number that
-the peers must agree on. With `--write FOLDER` it writes the problem's file instead.
+the peers must agree on.
 """
 
 import json
 import resource
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 from peers import cases
@@ -57,7 +56,7 @@ def measure(problem):
         start = time.perf_counter()
         result = fem_relu.solve(problem)
         times.append(time.perf_counter() - start)
-        if times[0] > 20:
+        if times[0] > 8:
             break
     answer = result.errors["l2"] if "exact" in problem["equation"] else result.u.integral()
     cases.report(min(times), answer, unknowns=result.unknowns, idle=idle)
@@ -76,9 +75,6 @@ def write(problem, path):
 
 
 if __name__ == "__main__":
-    name, *rest = sys.argv[1:]
-    if rest[:1] == ["--write"]:
-        write(PROBLEMS[name](), Path(rest[1], f"{name}.toml"))
-    else:
-        fem_relu.solve("paper-1d")
-        measure(PROBLEMS[name](*map(int, rest)))
+    name, *cells = sys.argv[1:]
+    fem_relu.solve("paper-1d")
+    measure(PROBLEMS[name](*map(int, cells)))

@@ -66,7 +66,9 @@ def solve_nonlinear(
     statistics = Statistics(f"newton+{newton.method}", reason, newton.iterations, newton.error)
     forces = newton.latest.forces if newton.latest else None
     total = 0 if forces is None else forces.total
-    return Root(u, statistics, lambda: -system.residual([u]) - total, False, forces, reason != INSENSITIVE)
+    return Root(
+        u, statistics, lambda: -system.residual([u]) - total, False, forces, reason != INSENSITIVE
+    )
 
 
 def _root(
@@ -209,7 +211,9 @@ def _descended(equations: Equations, smoother: _Smoother, u: Array) -> Array | N
     return u + 10**low * direction if short is False and low < high else None
 
 
-def _relaxed(equations: Equations, newton: Newton, u: Array, tolerance: float) -> tuple[Array, str] | None:
+def _relaxed(
+    equations: Equations, newton: Newton, u: Array, tolerance: float
+) -> tuple[Array, str] | None:
     """Follow u_t = -F(u) by linearised implicit steps, each as long as the linear model holds."""
     system, constraints = equations.system, equations.constraints
     mass = Operator(system.mesh, plain_mass(system), system.components)

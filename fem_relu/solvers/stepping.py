@@ -58,7 +58,12 @@ class Stepper:
     """
 
     def __init__(
-        self, evolution: Evolution, scheme: Scheme, timeline: Timeline, tolerance: float | None, floor: float = 0.0
+        self,
+        evolution: Evolution,
+        scheme: Scheme,
+        timeline: Timeline,
+        tolerance: float | None,
+        floor: float = 0.0,
     ) -> None:
         self.evolution, self.scheme, self.timeline = evolution, scheme, timeline
         self.tolerance, self.floor, self.tally = tolerance, floor, Tally()
@@ -137,7 +142,9 @@ class Stepper:
         error = evolution.norm(evolution.response(moment, last, change, own))
         return self._judged(new, error, tableau, step)
 
-    def _judged(self, new: Array, error: float, tableau: Tableau, step: float) -> tuple[Array | None, float]:
+    def _judged(
+        self, new: Array, error: float, tableau: Tableau, step: float
+    ) -> tuple[Array | None, float]:
         assert self.tolerance is not None
         norm, size = self.evolution.norm, self._measure(new[0])
         if self._coming is None:

@@ -34,5 +34,5 @@ def solve(cells, held):
 
 if __name__ == "__main__":
     cells, held = [*sys.argv[1:], *["48", "xmin"][len(sys.argv) - 1 :]]
-    solve(16, held)
+    solve(int(cells), held)
     print(json.dumps(solve(int(cells), held)))

@@ -90,7 +90,7 @@ def solve(cells, held, preconditioner):
     }
 
 
-cells, held, preconditioner = (*sys.argv[1:], "gamg")[:3]
+cells, held, preconditioner = (*sys.argv[1:], "hypre-aggressive")[:3]
 solve(4, held, preconditioner)
 result = solve(int(cells), held, preconditioner)
 if MPI.COMM_WORLD.rank == 0:

@@ -26,6 +26,18 @@ from fem_relu.solvers.bodies import (
 from fem_relu.solvers.kernel import UNBALANCED, Kernel
 
 
+class RigidKernel(Kernel):
+    """Shifts are exact on any map, so forces must balance more closely than moments need to."""
+
+    def require_balance(self, system: System, load: Array) -> None:
+        modes = self.left_modes.tocsc()
+        turns = np.add.reduceat(np.abs(modes.data - 1) > NULL, modes.indptr[:-1])
+        if self.uncertainty and not turns.all():
+            shifts = replace(self, left_modes=modes[:, np.flatnonzero(turns == 0)], uncertainty=0)
+            shifts.require_balance(system, load)
+        super().require_balance(system, load)
+
+
 def rigid_kernel(system: System, operator: Operator, message: str = UNBALANCED) -> Kernel | None:
     """The motions of the bodies that agree where they touch, and that no value or spring resists.
 
@@ -60,7 +72,7 @@ def rigid_kernel(system: System, operator: Operator, message: str = UNBALANCED) 
     weights = pick @ _stacked(_moments(system, bodies, gradients, positions)) @ amplitudes
     pins = np.zeros(system.shape, bool)
     pins.ravel()[_pins(modes, motions, owners, operator.diagonal().ravel())] = True
-    kernel = Kernel(modes.tocsc(), modes.tocsc(), weights.tocsc(), pins, message)
+    kernel = RigidKernel(modes.tocsc(), modes.tocsc(), weights.tocsc(), pins, message)
     turns = amplitudes.tocoo().row % motions[0].shape[2] >= system.components
     if not turns.any() or system.mesh.domain.map.is_identity:
         return kernel

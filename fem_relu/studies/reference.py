@@ -35,6 +35,7 @@ def solve_reference(runs: Sequence[Run], results: Sequence[Result], observer: Ob
     setup = variant.changed(
         {
             "time.steps": min(MORE_STEPS * most, MAX_STEPS) if len(steps) > 1 else most or None,
+            "time.tolerance": variant.step_tolerance,
             "eigen.count": eigen and eigen.count + spare_modes(dimension),
         }
     )

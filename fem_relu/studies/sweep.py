@@ -36,6 +36,14 @@ class Variant:
     def smoothness(self) -> Smoothness:
         return smoothness_of(self.setup)
 
+    @cached_property
+    def step_tolerance(self) -> float | None:
+        """For steps that the problem leaves open: small enough not to hide the grid's error."""
+        time = self.setup.tables.time
+        if time is None or time.given("steps", "tolerance"):
+            return None
+        return 1e-7 if self.setup.constraints else 1e-10
+
     def changed(self, changes: Mapping[str, Any]) -> Setup:
         """The setup with those changes that are not None."""
         given = {key: value for key, value in changes.items() if value is not None}
@@ -56,7 +64,13 @@ class Run:
 
     @cached_property
     def setup(self) -> Setup:
-        return self.variant.changed({"grid.degree": self.degree, "time.steps": self.steps})
+        tolerance = None if self.cells is None else self.variant.step_tolerance
+        changes = {
+            "grid.degree": self.degree,
+            "time.steps": self.steps,
+            "time.tolerance": tolerance,
+        }
+        return self.variant.changed(changes)
 
     def mesh(self) -> Mesh | None:
         """None, if a tolerance is to choose it."""
@@ -90,6 +104,9 @@ def plan(
         for degree in degrees or (_default_degrees(variant) if is_plain else stated):
             series.append([Run(variant, degree, *level) for level in levels])
     _require_few(sum(map(len, series)))
+    for runs in series:
+        # A grid that is too large, or of too low a degree, is refused before any work.
+        runs[-1].mesh()
     return series
 
 

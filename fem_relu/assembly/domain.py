@@ -149,16 +149,22 @@ class Domain:
         }
 
     @cached_property
-    def collapsed_sides(self) -> list[str]:
-        """The sides with no area, such as the centre of a disc, which are no boundary."""
+    def collapsed_sides(self) -> dict[str, tuple[int, ...]]:
+        """The sides with no area, which are no boundary, each with the axes that shrink to a point.
+
+        At the centre of a disc that is the angle. On the axis of a cylinder there is none.
+        """
         if self.volume is ONE:
-            return []
-        points, collapsed = self.map.survey(), []
+            return {}
+        points, collapsed = self.map.survey(), {}
+        lengths = [call("sqrt", column @ column) for column in self.map.jacobian.T]
         for label, (index, side) in self.sides.items():
-            name, area = self.names[index], self.surface(index, side)[0]
+            name, sizes = self.names[index], Program([self.surface(index, side)[0], *lengths])
             on_side = Points({**points, name: np.array(self.bounds[name][side > 0])})
-            if np.abs(evaluate(area, on_side)).max() <= 1e-12 * evaluate(area, points).max():
-                collapsed.append(label)
+            pairs = zip(sizes(on_side), sizes(points), strict=True)
+            no_area, *shrunk = (np.abs(own).max() <= 1e-12 * whole.max() for own, whole in pairs)
+            if no_area:
+                collapsed[label] = tuple(i for i, own in enumerate(shrunk) if own and i != index)
         return collapsed
 
 

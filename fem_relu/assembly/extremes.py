@@ -12,6 +12,7 @@ from fem_relu.expressions import Expression, Points, Program
 from fem_relu.parallel import in_parallel
 
 CANDIDATES = 12
+CLEARANCE = 1e-6
 
 
 def maximum(mesh: Mesh, expression: Expression, sign: int = 1, digits: int = 7) -> float:
@@ -24,6 +25,12 @@ def maximum(mesh: Mesh, expression: Expression, sign: int = 1, digits: int = 7) 
     multilinear = isinstance(expression, Spline) and expression.space is space and space.degree == 1
     parts = 1 if multilinear else 2 * (space.degree // 2 + 1)
     positions = [axis.subdivided(parts) for axis in space]
+    if not isinstance(expression, Spline):
+        # On a collapsed side, a slope or a quotient by r is rounding error over zero.
+        for label in mesh.domain.collapsed_sides:
+            across, side = mesh.domain.sides[label]
+            end = -1 if side > 0 else 0
+            positions[across][end] -= side * CLEARANCE * space.axes[across].widths[end]
 
     def values(points: Points) -> Array:
         found = sign * np.broadcast_to(program(points)[0], points.shape)
@@ -49,10 +56,11 @@ def maximum(mesh: Mesh, expression: Expression, sign: int = 1, digits: int = 7) 
     reach = np.array([2 * np.gradient(x)[i] for x, i in zip(positions, index, strict=True)])
     steps = {1: 16, 2: 4, 3: 3}.get(space.dimension, 1)
     pattern = np.array(list(product(np.linspace(-1, 1, 2 * steps + 1), repeat=space.dimension))).T
+    ends = np.array([x[[0, -1]] for x in positions]).T[..., None, None]
     shrink, height = max(steps, 2), heights.max()
     for _ in range(int(np.ceil(digits / np.log10(shrink)))):
         trial = centres[:, :, None] + reach[:, :, None] * pattern[:, None]
-        trial = np.array([x.clip(a.start, a.end) for x, a in zip(trial, space, strict=True)])
+        trial = trial.clip(*ends)
         found = values(Points(dict(zip(space.names, trial, strict=True))))
         centres = np.take_along_axis(trial, found.argmax(axis=1)[None, :, None], axis=2)[..., 0]
         reach, height = reach / shrink, max(height, found.max())

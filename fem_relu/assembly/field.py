@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem_relu.arrays import Array
+from fem_relu.assembly.collapse import single_valued, with_limits
 from fem_relu.assembly.extremes import maximum
 from fem_relu.assembly.forms import Measure, dx
 from fem_relu.assembly.loads import integrate
@@ -26,7 +27,7 @@ class Field(Algebra):
 
     def __init__(self, mesh: Mesh, expression: Any, name: str = "u") -> None:
         self.mesh, self.name = mesh, name
-        self.expression = mesh.domain.formula(expression)
+        self.expression = single_valued(mesh, mesh.domain.formula(expression))
 
     def __repr__(self) -> str:
         return f"Field {self.name}({', '.join(self.mesh.domain.physical)}) on {self.mesh.space}"
@@ -50,7 +51,8 @@ class Field(Algebra):
 
     def in_box(self, points: Points) -> Array:
         """The values at points given in the box's coordinates."""
-        return evaluate(self.expression, points)
+        values = evaluate(self.expression, points)
+        return with_limits(self.mesh, self.expression, points, values)
 
     def derivative(self, name: str, order: int = 1) -> Field:
         """A derivative along a physical coordinate."""
@@ -123,7 +125,7 @@ def norms(
     """Norms of a scalar or a vector, as true integrals. "h1" is the L2 norm of the gradient."""
     if unknown := set(kinds) - set(NORMS):
         raise InputError(f"unknown norm {unknown.pop()!r}; choose from {', '.join(NORMS)}")
-    domain = mesh.domain
+    domain, components = mesh.domain, [single_valued(mesh, part) for part in components]
     squares = {"l2": sum((part**2 for part in components), ZERO)}
     if "h1" in kinds:
         slopes = [domain.diff(part, name) for part in components for name in domain.physical]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from fem_relu.arrays import Array
+from fem_relu.assembly.inversion import Inversion
 from fem_relu.basis.tensor import open_grid
 from fem_relu.errors import InputError, NotFiniteError, describe_point
 from fem_relu.expressions import (
@@ -25,8 +26,6 @@ from fem_relu.expressions import (
 from fem_relu.expressions.jumps import Box
 
 SURVEY_POINTS = 2**14
-NEWTON_STEPS = 40
-STARTS = 6
 
 
 class Map:
@@ -52,6 +51,7 @@ class Map:
         self.inverse = self.cofactors / self.determinant
         if not self.is_identity:
             self._geometric.update(walk(*self.inverse.flat))
+            self._refuse_overlap()
 
     def survey(self, ends: bool = False) -> Points:
         """A grid of points over the box: with its `ends`, or else from just inside them."""
@@ -112,58 +112,19 @@ class Map:
                 node = frozen
         return node
 
-    def to_box(self, coordinates: Sequence[Array]) -> tuple[list[Array], Array]:
-        """The box's coordinates of physical points, and whether each point is in the domain.
-
-        Newton's method runs from the nearest survey points in turn, since the very nearest may
-        lie across a slit.
-        """
-        targets = np.stack(np.broadcast_arrays(*coordinates), axis=-1)
-        shape, targets = targets.shape[:-1], targets.reshape(-1, len(self.box))
-        tree, starts, reach = self._survey_tree
-        found, inside = np.tile(starts[0], (len(targets), 1)), np.zeros(len(targets), bool)
-        for rank in range(STARTS):
-            if not (open_ := np.flatnonzero(~inside & np.isfinite(targets).all(axis=1))).size:
-                break
-            nearest = tree.query(targets[open_], [min(2**rank, len(starts))], workers=-1)[1][:, 0]
-            found[open_], distance = self._newton(starts[nearest], targets[open_], reach)
-            inside[open_] = distance <= 1e-9 * reach
-        return [column.reshape(shape) for column in found.T], inside.reshape(shape)
-
     @cached_property
-    def _survey_tree(self) -> tuple:
-        from scipy.spatial import KDTree
+    def to_box(self) -> Inversion:
+        """Takes physical points to the box's coordinates, and says which are in the domain."""
+        return Inversion(list(self.physical.values()), self.inverse, self.box, self.periodic)
 
-        points = self.survey()
-        starts, images = (
-            np.stack([evaluate(x, points).ravel() for x in coordinates], axis=1)
-            for coordinates in (map(symbol, self.box), self.physical.values())
-        )
-        return KDTree(images), starts, float(np.ptp(images, axis=0).max())
-
-    def _newton(self, places: Array, targets: Array, reach: float) -> tuple[Array, Array]:
-        """Newton's method, kept within the box. Returns the places and their distances left."""
-        program, size = Program([*self.physical.values(), *self.inverse.flat]), len(self.box)
-        low, high = np.array(list(self.box.values())).T
-        wraps, lengths = np.isin(list(self.box), self.periodic), high - low
-        distances, active = np.full(len(places), np.inf), np.arange(len(places))
-        for _ in range(NEWTON_STEPS):
-            columns = program(Points(dict(zip(self.box, places[active].T, strict=True))))
-            values = np.stack(np.broadcast_arrays(*columns), axis=1)
-            misses = targets[active] - values[:, :size]
-            distances[active] = np.abs(misses).max(axis=1)
-            inverses = np.nan_to_num(values[:, size:], posinf=0, neginf=0).reshape(-1, size, size)
-            steps = np.einsum("pai,pi->pa", inverses, misses).clip(-lengths / 4, lengths / 4)
-            moved = places[active] + steps
-            moved = np.where(wraps, low + (moved - low) % lengths, moved.clip(low, high))
-            going = (distances[active] > 1e-15 * reach) & (
-                np.abs(moved - places[active]) > 1e-15 * lengths
-            ).any(axis=1)
-            active = active[going]
-            places[active] = moved[going]
-            if not active.size:
-                break
-        return places, distances
+    def _refuse_overlap(self) -> None:
+        # On a line a map that keeps its direction cannot meet itself.
+        if 1 < len(self.box) <= 4 and (places := self.to_box.overlap()) is not None:
+            one, other = (describe_point(dict(zip(self.box, x, strict=True))) for x in places)
+            raise InputError(
+                f"domain.map: the map folds over itself; it takes ({one}) and ({other}) to the "
+                "same point"
+            )
 
 
 def _complete(formulas: Mapping[str, Expression], box: Box) -> dict[str, Expression]:
@@ -177,6 +138,9 @@ def _complete(formulas: Mapping[str, Expression], box: Box) -> dict[str, Express
     if not used <= box.keys():
         raise InputError("domain.map: may depend on the box's axes only")
     untouched = [name for name in box if name not in used] if len(formulas) < len(box) else []
+    if len(formulas) + len(untouched) < len(box):
+        # The z of a twisted bar is a coordinate, although x and y depend on it.
+        untouched = [name for name in box if name in untouched or name in set("xyz") - {*formulas}]
     physical = {**formulas, **{name: symbol(name) for name in untouched}}
     if len(physical) != len(box):
         raise InputError(f"domain.map: gives {len(physical)} coordinates for {len(box)} axes")

@@ -15,14 +15,20 @@ from fem_relu.arrays import Array
 from fem_relu.assembly.domain import Domain
 from fem_relu.assembly.grids import build_space, find_breaks, voxel_counts
 from fem_relu.assembly.quadrature import Region, integration_edges
+from fem_relu.assembly.staircase import true_surface
 from fem_relu.basis import Axis, Space, apply
 from fem_relu.basis.tensor import open_grid
 from fem_relu.errors import InputError, suggestion
 from fem_relu.expressions import ONE, ZERO, Expression, Points, Program, Steps, constant
+from fem_relu.expressions.jumps import find_jumps
 
 SURVEY_POINTS = 2**17
 CUT = "cut"
 """The name of the faces that `keep` lays bare."""
+STAIRCASE = (
+    "domain.keep cuts across the grid, so that edge is a staircase of cells: errors fall only at "
+    "order 1, whatever the degree. domain.map follows a curve exactly."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +72,7 @@ class Mesh:
         if not kept.all():
             self.kept = kept
             self.inside = inside = Steps(kept, self.edges)
-            self.space = Space([_broken(axis, inside.jumps(axis.name)) for axis in space])
+            self.space = Space([with_breaks(axis, inside.jumps(axis.name)) for axis in space])
 
     @classmethod
     def over(
@@ -163,6 +169,27 @@ class Mesh:
                 faces.append(Face(name, index, region, self.inside))
         return faces
 
+    @cached_property
+    def is_staircase(self) -> bool:
+        """Whether `keep` cuts along a curve or a slant, which whole cells can only approach."""
+        keep, bounds = self.domain.keep, self.domain.bounds
+        return keep is not ONE and find_jumps([keep], bounds, kinks=False).curved
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the results should know about the mesh."""
+        return [STAIRCASE] * self.is_staircase
+
+    def surface(self, face: Face) -> tuple[Expression, list[Expression]]:
+        """The area element and the outward unit normal: on a staircase, those of the true cut."""
+        if (
+            face.name == CUT
+            and self.is_staircase
+            and (own := true_surface(self.domain, face.index))
+        ):
+            return own
+        return self.domain.surface(face.index, face.region.side)
+
     def _planes(self, index: int, positions: Sequence[float] | Array, side: int) -> Region:
         own = tuple(map(float, positions))
         return Region(tuple(own if i == index else None for i in range(self.space.dimension)), side)
@@ -225,7 +252,7 @@ def nudged(axis: Axis, positions: Array, sign: int) -> Array:
     return axis.wrap(moved) if axis.periodic else moved.clip(axis.start + step, axis.end - step)
 
 
-def _broken(axis: Axis, positions: Array) -> Axis:
+def with_breaks(axis: Axis, positions: Array) -> Axis:
     """The axis with breaks at those positions that are knots, so that no function spans a cut."""
     more = np.intersect1d(positions, axis.knots)
     if not len(more):

@@ -12,6 +12,7 @@ from fem_relu.solvers.diagonalisation import diagonalised_inverse, is_inverse_ex
 from fem_relu.solvers.direct import banded_inverse, bandwidth, sparse_fill, sparse_inverse
 from fem_relu.solvers.separable import SeparableModel
 from fem_relu.solvers.settings import Inverse
+from fem_relu.solvers.slender import is_slender, with_bending
 
 METHODS = ("auto", "banded", "sparse", "fast-diagonalisation", "multigrid", "qp", "relu-qp")
 
@@ -87,6 +88,8 @@ class Chooser:
             reason = "convection dominates"
         elif not (elliptic and whole):
             reason = "the domain or its sides are cut" if elliptic else "an axis has no diffusion"
+        elif operator.space.dimension > 2 and any(operator.mesh.domain.collapsed_sides.values()):
+            reason = "the cells are thin wedges round an axis"
         elif not self._is_rough:
             reason = "the coefficients vary strongly"
             yield self._diagonalised("the coefficients are smooth", scaled=True)
@@ -154,10 +157,15 @@ class Chooser:
         exact = self.operator.is_factored and self._is_separable
         models = self._fitted(scaled=True) if scaled and not exact else self._models
         waves = all(pencil.is_trigonometric for model in models for pencil in model.pencils)
-        return Method(
-            "sine-transform" if waves else "fast-diagonalisation",
-            reason,
-            lambda: diagonalised_inverse(models, self.free, self.roots),
-            exact,
-            patience,
-        )
+        if self.operator.components > 1 and self.operator.space.dimension > 2:
+            # Here a step of multigrid costs as much as dozens of these, and a factorisation more.
+            patience = LAST_PATIENCE
+
+        def prepare() -> Inverse:
+            inverse = diagonalised_inverse(models, self.free, self.roots)
+            if is_slender(self.operator) and all(model.fills_box for model in models):
+                return with_bending(self.operator, [model.window for model in models], inverse)
+            return inverse
+
+        name = "sine-transform" if waves else "fast-diagonalisation"
+        return Method(name, reason, prepare, exact, patience)

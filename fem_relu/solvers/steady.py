@@ -107,7 +107,7 @@ def _polished(
     The reactions take the last correction apart, as it can be below the last digit of u.
     """
     for _ in range(MAX_POLISHES):
-        residual = load - _integrated_product(solver.operator, solution)
+        residual = load - integrated_product(solver.operator, solution)
         if kernel is not None:
             residual = kernel.consistent(residual)
         correction = solver.solve(residual, tolerance=POLISH)[0]
@@ -119,7 +119,7 @@ def _polished(
     raise SolveError("the contrast in the coefficients is too high for double precision")
 
 
-def _integrated_product(operator: Operator, solution: Array) -> Array:
+def integrated_product(operator: Operator, solution: Array) -> Array:
     """A u, from the derivatives of u at the Gauss points."""
     splines = [Spline(operator.space, part) for part in solution]
     fluxes: dict[tuple[Region, Slot], Expression] = {}

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import combinations, product
 from typing import Any
 
@@ -71,11 +70,8 @@ class _Limit:
     name: str
     side: int
     component: int
+    formula: Expression
     values: Array
-
-    @cached_property
-    def size(self) -> float:
-        return _typical_size(self.values)
 
 
 def _typical_size(values: Array) -> float:
@@ -96,11 +92,11 @@ def with_bounds(
     for bound in bounds:
         marked = marked_functions(mesh, bound)
         for kind, formula in bound.limits.items():
-            values = sampled(mesh, bound, at_state(formula, [], time), marked, SIDES[kind])
-            limits.append(_Limit(f"{bound.key}.{kind}", SIDES[kind], bound.component, values))
+            side, formula = SIDES[kind], at_state(formula, [], time)
+            values = sampled(mesh, bound, formula, marked, side)
+            limits.append(_Limit(f"{bound.key}.{kind}", side, bound.component, formula, values))
     for one, other in combinations(limits, 2):
-        index = _clash(one, other, max(one.size, other.size))
-        if one.component == other.component and index is not None:
+        if one.component == other.component and (index := _clash(mesh, one, other)) is not None:
             raise _contradiction(mesh, one, other.name, other.values[index], index)
     if limits and system.traces:
         _require_agreement(system, limits, time, holder)
@@ -196,12 +192,16 @@ def sampled(
     return values
 
 
-def _clash(one: _Limit, other: _Limit, size: float) -> tuple[int, ...] | None:
-    """Where two limits leave no room between them, by more than rounding in numbers of `size`."""
+def _clash(mesh: Mesh, one: _Limit, other: _Limit) -> tuple[int, ...] | None:
+    """Where two limits leave no room between them, by more than rounding."""
     if one.side == other.side != 0:
         return None
     difference, side = one.values - other.values, other.side or -one.side
     excess = side * difference if side else np.abs(difference)
+    if not (excess > 0).any():
+        return None
+    # A formula such as sin(pi x) misses 0 by the rounding of its size elsewhere.
+    size = max(_typical_size(evaluate(limit.formula, mesh.survey())) for limit in (one, other))
     clashing = excess > ROUNDING * np.maximum(np.abs(one.values), size)
     worst = np.unravel_index(np.where(clashing, excess, 0).argmax(), excess.shape)
     return tuple(map(int, worst)) if clashing.any() else None
@@ -220,18 +220,19 @@ def _require_agreement(
         if trace.component != limit.component or not on_face:
             continue
         points = mesh.grid(positions)
-        held = np.where(trace.held, evaluate(at_state(trace.value, [], time), points), np.nan)
+        formula = at_state(trace.value, [], time)
+        held = np.where(trace.held, evaluate(formula, points), np.nan)
+        fixed = _Limit(holder(face.name), 0, trace.component, formula, held)
         own = replace(limit, values=limit.values[trace.index])
-        if _clash(own, replace(limit, side=0, values=held), limit.size) is None:
+        if _clash(mesh, own, fixed) is None:
             continue
         # Where the formula jumps, or two sides meet, the value that is held is not the formula's.
         spline = Spline(system.space, system.held_values(time)[limit.component])
         nearer = np.abs(spline.values(points) - own.values) < np.abs(held - own.values)
         held = np.where(nearer, spline.values(points), held)
-        if (worst := _clash(own, replace(limit, side=0, values=held), limit.size)) is not None:
+        if (worst := _clash(mesh, own, replace(fixed, values=held))) is not None:
             index = tuple(int(line[i]) for line, i in zip(lines, worst, strict=True))
-            name = holder(face.name)
-            raise _contradiction(mesh, limit, name, float(held[worst]), index)
+            raise _contradiction(mesh, limit, fixed.name, float(held[worst]), index)
 
 
 def _contradiction(

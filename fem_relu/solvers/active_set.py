@@ -20,6 +20,8 @@ PATIENCE = 10
 ROUGH_REDUCTION = 0.1
 """How well a face is solved while the guess still changes."""
 COARSE_TOLERANCE = 1e-5
+MAJORITY = 0.55
+"""The share of a function's coarse parents that must be in contact for it to start so."""
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ def from_coarser_grids(problem: Complementarity, start: Array) -> Iterate | None
     iterate = problem.judged(values, found.multipliers / coarse.row_scale)
     # The forces of an interpolated guess are noise, so take the contact set from the coarse one.
     share = transfer.prolongation @ (found.sides * ~coarse.fixed)
-    most = transfer.prolongation @ (0.75 * ~coarse.fixed)
+    most = transfer.prolongation @ (MAJORITY * ~coarse.fixed)
     iterate.sides = ((share > most) & (problem.upper < np.inf)).astype(np.int8)
     iterate.sides[((share < -most) & (problem.lower > -np.inf)) | problem.fixed] = -1
     iterate.row_sides = found.row_sides

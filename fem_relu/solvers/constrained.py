@@ -12,7 +12,7 @@ from fem_relu.errors import InputError, SolveError
 from fem_relu.parallel import serial_blas
 from fem_relu.solvers import feasibility
 from fem_relu.solvers.active_set import Goal, Outcome, active_set, from_coarser_grids
-from fem_relu.solvers.complementarity import Complementarity, Iterate, has_bounds, length
+from fem_relu.solvers.complementarity import EPSILON, Complementarity, Iterate, has_bounds, length
 from fem_relu.solvers.constraints import Constraints, Forces
 from fem_relu.solvers.direct import bandwidth
 from fem_relu.solvers.kernel import constant_kernel
@@ -23,6 +23,8 @@ from fem_relu.solvers.steady import FindKernel
 WARM_STEPS = 8
 """After this many steps from a warm start, a coarser grid is the quicker way on."""
 POLISHING_STEPS = 12
+SINGULAR = 1e-4
+"""If rounding in the step leaves this share of the first residual, the forces are noise."""
 SMOOTHED_DEGREE = 5
 """Above this degree Gauss-Seidel smooths too poorly to beat a factorisation in two dimensions."""
 QUICK_BAND = 3e8
@@ -69,6 +71,11 @@ class ConstrainedSolver:
             outcome, method, reason = self._search(problem, origin, constraints, warm)
         found = outcome.best
         values = problem.on_sides(found).clip(lower, upper)
+        if EPSILON * length((values - origin.values) * level.roots) > SINGULAR * origin.error:
+            raise SolveError(
+                "the constrained solver did not converge: the matrix is singular to working "
+                "precision, so rounding hides where the constraints act; use fewer cells"
+            )
         method += f"+{level.faces.name}" if level.faces else ""
         statistics = Statistics(method, reason, outcome.steps, found.error / (origin.error or 1))
         return values.reshape(load.shape), statistics, self._forces(problem, found, values, origin)

@@ -115,6 +115,12 @@ def test_the_force_on_a_side_is_its_flux(limit):
     assert (result.fluxes["ymin"], result.fluxes["ymax"]) == pytest.approx((1.5, 0.5))
 
 
+def test_a_membrane_flat_on_its_floor_pulls_on_no_side():
+    result = solve(problem({"lower": 0}, axes="xy", cells=5, source=-3))
+    assert list(result.fluxes.values()) == pytest.approx([0] * 4, abs=1e-12)
+    assert result.summary()["contact"] == pytest.approx({"size": 1, "force": 3})
+
+
 def test_a_slope_may_be_limited():
     slope = {"of": "diff(u, x)", "lower": -1, "upper": 1}
     result = solve(problem(slope, cells=200, source=8))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,6 +49,8 @@ def describe(
     mesh, contact = system.mesh, Contact()
     gap = TOUCH * np.ptp(coefficients[system.free]) if system.unknowns else 0
     touching = (coefficients - gap <= constraints.lower) | (coefficients + gap >= constraints.upper)
+    touching &= mesh.active
+    shared = touching & system.held & (setup.equation.continuity == 0)
     touching &= system.free
     names, pushes = np.array(constraints.row_names, str), forces.bounds
     multipliers, spread = {}, []
@@ -68,7 +71,8 @@ def describe(
         elif constraint.measure.at is not None and _slips(setup, system, added):
             contact.notes.append(POINT_GRIP.format(key=constraint.key))
     if spread:
-        _add_contact(contact, system, spread, np.logical_or.reduce(touching), pushes)
+        limited = system.free & ((constraints.lower > -np.inf) | (constraints.upper < np.inf))
+        _add_contact(contact, system, spread, touching, pushes, shared, limited)
     if multipliers:
         contact.details["multipliers"] = multipliers
     contact.details["kkt"] = forces.residuals
@@ -83,18 +87,37 @@ def _slips(setup: Setup, system: System, force: Array) -> bool:
 
 
 def _add_contact(
-    contact: Contact, system: System, spread: list[Constraint], touching: Array, pushes: Array
+    contact: Contact,
+    system: System,
+    spread: list[Constraint],
+    touching: Array,
+    pushes: Array,
+    shared: Array,
+    limited: Array,
 ) -> None:
+    """`shared` marks held functions that lie at a bound, and `limited` free ones with a bound."""
     mesh, totals = system.mesh, {}
-    weights = _weights(mesh, dx)
-    if not all(constraint.measure.on for constraint in spread):
-        totals["size"] = weights[touching].sum()
-    if sides := [side for constraint in spread for side in constraint.measure.on or []]:
-        areas = _weights(mesh, ds(sides))
-        totals["size_on_sides"] = areas[touching].sum()
-        weights = np.where(areas > 0, areas, weights)
-    densities = system.splines(_density(pushes, weights))
+    sides = [side for constraint in spread for side in constraint.measure.on or []]
+    weights = volumes = _weights(mesh, dx)
+    areas = _weights(mesh, ds(sides)) if sides else np.zeros(volumes.shape)
     if sides:
+        weights = np.where(areas > 0, areas, volumes)
+    values = _density(pushes, weights)
+    # The reaction of a shared function is partly the bound's. Left to the boundary, that part
+    # would put an error of order h into its flux.
+    if shared.any():
+        values[shared] = _continued(values, shared, limited, areas > 0)
+        touching, moved = touching | (shared & (values != 0)), values * shared * weights
+        pushes = pushes + moved
+        held = ds([trace.face.name for trace in system.traces])
+        contact.inflows.append(
+            (Spline(mesh.space, -_density(moved[0], _weights(mesh, held))), held)
+        )
+    densities, touching = system.splines(values), np.logical_or.reduce(touching)
+    if not all(constraint.measure.on for constraint in spread):
+        totals["size"] = volumes[touching].sum()
+    if sides:
+        totals["size_on_sides"] = areas[touching].sum()
         contact.inflows.append((densities[0], ds(sides)))
     labels = [f"_{name}" for name in mesh.domain.physical] if system.components > 1 else [""]
     parts = []
@@ -106,6 +129,22 @@ def _add_contact(
         "contact": Field(mesh, Spline(system.space, touching), "contact"),
         "contact_force": parts if system.components > 1 else parts[0],
     }
+
+
+def _continued(values: Array, targets: Array, known: Array, kinds: Array) -> Array:
+    """For each target, the smallest known value of its own kind within two steps, or else 0.
+
+    The smallest, so that a force concentrated on the edge of the contact set is not copied.
+    """
+    component, *index = np.nonzero(targets)
+    found = np.full(len(component), np.inf)
+    for reach, *steps in product((1, 2), *[(-1, 0, 1)] * kinds.ndim):
+        moves = zip(index, steps, kinds.shape, strict=True)
+        near = tuple((own + reach * step).clip(0, size - 1) for own, step, size in moves)
+        value = values[component, *near]
+        usable = known[component, *near] & (kinds[near] == kinds[*index])
+        found = np.where(usable & (np.abs(value) < np.abs(found)), value, found)
+    return np.where(np.isfinite(found), found, 0)
 
 
 def _weights(mesh: Mesh, measure: Measure) -> Array:

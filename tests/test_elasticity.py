@@ -179,6 +179,7 @@ PIN = {"on": "xmin", "where": "y == 0.5", "value": 0}
         (2, [PIN, COUPLE[1]]),
         (3, [{"on": "xmin", "where": "y == 0", "value": 0}, {"on": "ymax", "pressure": 1}]),
         (RING, [{"on": "smax", "traction": ["-y", "x"]}]),
+        (RING, [{"on": "smax", "pressure": "1 + 1e-3*x"}]),
     ],
 )
 def test_unbalanced_loads_on_a_free_body_are_refused(domain, boundary):
@@ -250,6 +251,26 @@ def test_iterations_do_not_grow_with_the_grid(dimension, cells, degree):
         solve(dimension, n * cells, degree, [LEFT], **options).solver.iterations for n in (1, 3)
     )
     assert fine <= min(coarse + 8, 45)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "cells", "degree", "held"),
+    [
+        ([100, 1], [200, 4], 2, "xmin"),
+        ([50, 1, 1], [20, 2, 2], 2, "xmin"),
+        ([1, 1, 0.02], [12, 12, 2], 1, "xmin"),
+        ([1, 1, 0.1], [24, 24, 4], 1, "all"),
+    ],
+)
+def test_iterations_do_not_grow_with_slenderness(lengths, cells, degree, held):
+    domain = {"box": {name: [0, length] for name, length in zip("xyz", lengths, strict=False)}}
+    data = problem(domain, cells, degree, [{"on": held, "value": 0}], force=[1] * len(cells))
+    fast, slow = (
+        fem_relu.solve(data, {"solver.method": method})
+        for method in ("fast-diagonalisation", "banded")
+    )
+    assert fast.solver.iterations <= 50
+    assert fast.u[-1].error(slow.u[-1]) <= 1e-6 * slow.u[-1].error(0)
 
 
 @pytest.mark.parametrize(

@@ -212,6 +212,12 @@ def test_an_image_with_zeros_is_the_same_as_a_cut_out():
     assert one.u(1, 0.2) == pytest.approx(other.u(1, 0.2))
 
 
+def test_a_uniform_pressure_on_a_staircase_is_exactly_hydrostatic():
+    domain = {"box": {"x": [0, 1], "y": [0, 1]}, "keep": "hypot(x - 0.43, y - 0.56) > 0.2"}
+    result = solve(domain, 16, 1, [{"on": "all", "pressure": 1}], plane="stress")
+    assert result.field("sxx")([0.1, 0.7], 0.5) == pytest.approx([-1, -1])
+
+
 def test_a_part_that_hangs_by_a_corner_turns_about_it():
     image = np.eye(2)
     with pytest.raises(InputError, match="free to move"):

@@ -121,6 +121,7 @@ def test_iterations_do_not_grow_with_the_grid(supports):
         ({"grid.degree": 1}, "needs continuous slopes"),
         ({"domain.box.z": [0, 1]}, "a plate has two axes"),
         ({"domain.map": {"p": "x", "q": "y + abs(x - 0.5)"}}, "cannot kink"),
+        ({"domain.keep": "hypot(x, y) < 1", "grid.cells": 8}, "would act as a clamp"),
         ({"equation.rigidity": 0}, "equation.rigidity: must be positive"),
         ({"equation.poisson": 1}, "equation.poisson"),
         ({"equation.young": 1}, "equation.young: has no effect"),

@@ -141,8 +141,10 @@ def _held(mesh: Mesh, face: Face, where: Expression) -> Array:
     if condition is ONE:
         return np.ones(_greville(mesh, face).shape, bool)
     masks = [evaluate(condition, points) != 0 for points in _around(mesh, face)]
-    if any(axis.continuity for axis in mesh.space):
-        # With continuous slopes, a function that peaks past the part's end still reaches into it.
+    has_pores = mesh.kept is not None and mesh.kept.shape != mesh.space.cells
+    if has_pores or any(axis.continuity for axis in mesh.space):
+        # A function can reach into the part though its peak does not: past the part's end if
+        # slopes are continuous, or at a pore that is narrower than a cell.
         middles = [(edges[1:] + edges[:-1]) / 2 for edges in mesh.edges.values()]
         middles[face.index] = np.array(face.region.planes[face.index])
         cells = mesh.grid(middles, {mesh.space.names[face.index]: face.region.side})

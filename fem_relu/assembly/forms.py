@@ -102,6 +102,8 @@ class Measure:
     at: Sequence[float] | None = None
     midpoints: bool = False
     """Whether `dx` takes one point in each cell: reduced integration."""
+    stepped: bool = False
+    """Whether `ds` takes a staircase's own faces, over which a uniform pressure sums to zero."""
 
     # NumPy's numbers must hand a product with a measure over to `__rmul__`.
     __array_ufunc__ = None
@@ -144,7 +146,9 @@ class Measure:
             return [(region, _only(mesh.inside & condition, integrand * weight))]
         pieces = []
         for face in mesh.faces(self.on):
-            area, direction = domain.surface(face.index, face.region.side)
+            area, direction = (
+                domain.surface(face.index, face.region.side) if self.stepped else mesh.surface(face)
+            )
             on_face = substitute(integrand, dict(zip(normal(domain), direction, strict=True)))
             pieces.append((face.region, _only(face.indicator & condition, on_face * area)))
         return pieces

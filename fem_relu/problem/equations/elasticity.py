@@ -1,6 +1,7 @@
 """Read the equations of linear elasticity."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -187,13 +188,14 @@ class ElasticityEquation:
         if axis := sides_on_axis(self.domain):
             fixed.append(Fixed(self.unknown[self.names.index("r")], 0, axis))
         pieces = resolve(mesh, self.conditions, len(self.names))
-        for datum, measures in zip(self.boundary_data, pieces, strict=True):
+        entries = self.scope.problem.tables.boundary
+        for entry, datum, measures in zip(entries, self.boundary_data, pieces, strict=True):
             for measure in measures:
                 if isinstance(datum, dict):
                     held, values = self.unknown[list(datum)], list(datum.values())
                     fixed.append(Fixed(held, values, measure.on or (), measure.where))
                 else:
-                    loads.append((datum, measure))
+                    loads.append((datum, replace(measure, stepped=entry.kind == "pressure")))
         model = self.physics.model(mesh, fixed, loads)
         model.notes += self.material.notes
         return model

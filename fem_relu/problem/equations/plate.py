@@ -4,7 +4,7 @@ from typing import Any
 
 from fem_relu.assembly.fixed import Fixed
 from fem_relu.assembly.forms import unknowns
-from fem_relu.assembly.mesh import Mesh
+from fem_relu.assembly.mesh import CUT, Mesh
 from fem_relu.assembly.notation import angles, hessian, inner, regular_on_axis
 from fem_relu.assembly.terms import with_solution
 from fem_relu.errors import InputError
@@ -106,6 +106,11 @@ class PlateEquation:
             for measure in measures:
                 if entry.kind == "traction":
                     loads.append((datum, measure))
+                elif measure.on == CUT and mesh.is_staircase and entry.support != "clamped":
+                    raise InputError(
+                        "boundary: domain.keep cuts a staircase out of this grid, and a simple "
+                        "support on its steps would act as a clamp; shape the plate with domain.map"
+                    )
                 else:
                     place, clamped = (measure.on or (), measure.where), entry.support == "clamped"
                     fixed.append(Fixed(self.unknown, datum, *place, clamped))

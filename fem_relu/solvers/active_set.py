@@ -112,11 +112,11 @@ def from_coarser_grids(problem: Complementarity, start: Array) -> Iterate | None
         from fem_relu.solvers.interior import interior_point
 
         found = interior_point(coarse, origin).best
-    values = (transfer.prolongation @ found.values).clip(problem.lower, problem.upper)
+    values = problem.level.prolonged(found.values).clip(problem.lower, problem.upper)
     iterate = problem.judged(values, found.multipliers / coarse.row_scale)
     # The forces of an interpolated guess are noise, so take the contact set from the coarse one.
-    share = transfer.prolongation @ (found.sides * ~coarse.fixed)
-    most = transfer.prolongation @ (MAJORITY * ~coarse.fixed)
+    share = problem.level.prolonged(found.sides * ~coarse.fixed)
+    most = problem.level.prolonged(MAJORITY * ~coarse.fixed)
     iterate.sides = ((share > most) & (problem.upper < np.inf)).astype(np.int8)
     iterate.sides[((share < -most) & (problem.lower > -np.inf)) | problem.fixed] = -1
     iterate.row_sides = found.row_sides

@@ -9,7 +9,7 @@ import numpy as np
 from fem_relu.arrays import Array, Matrix, Sparse
 from fem_relu.assembly.operator import Operator
 from fem_relu.basis import Axis, Space
-from fem_relu.basis.tensor import from_rows
+from fem_relu.basis.tensor import from_rows, kronecker
 
 Products = Sequence[Sequence[Matrix]]
 """A sum of Kronecker products, with one matrix for each product and axis."""
@@ -105,16 +105,16 @@ def coarser_space(space: Space, stiffness: Sequence[float] | Array) -> Space | N
 
 
 class Transfer:
-    """Carries flat vectors of `components` fields between a space and a coarser one inside it."""
+    """The prolongation P of `components` fields, from a space to a finer one that holds it."""
 
-    def __init__(
-        self, coarse: Space, fine: Space, components: int, summed: Callable[[Products], Sparse]
-    ) -> None:
+    def __init__(self, coarse: Space, fine: Space, components: int) -> None:
         self.coarse, self.fine, self.components = coarse, fine, components
         self.factors = [refinement(*axes) for axes in zip(coarse, fine, strict=True)]
-        among = [np.eye(components)] * (components > 1)
-        self.prolongation = summed([[*among, *self.factors]])
-        self.restriction = summed([[*among, *(factor.T for factor in self.factors)]])
+        self.all_factors = [np.eye(components)] * (components > 1) + self.factors
+
+    @cached_property
+    def matrix(self) -> Sparse:
+        return kronecker(self.all_factors)
 
     @cached_property
     def _nearest(self) -> list[tuple[Array, Array]]:

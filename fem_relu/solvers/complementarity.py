@@ -94,10 +94,10 @@ class Complementarity:
             np.where(held < np.inf, held, transfer.sampled(np.where(self.fixed, none, limit)))
             for limit, none in ((self.lower, -np.inf), (self.upper, np.inf))
         )
-        rows = self.rows @ transfer.prolongation if self.has_rows else self.rows[:, : level.size]
+        rows = self.rows @ transfer.matrix if self.has_rows else self.rows[:, : level.size]
         return Complementarity(
             level,
-            transfer.restriction @ self.load,
+            self.level.restricted(self.load),
             (lower, np.maximum(lower, upper)),
             rows,
             (self.row_lower, self.row_upper),

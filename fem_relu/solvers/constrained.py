@@ -1,5 +1,6 @@
 """Linear problems under bounds and linear constraints."""
 
+import weakref
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -60,6 +61,7 @@ class ConstrainedSolver:
         row_limits = constraints.row_lower, constraints.row_upper
         if self._level is None:
             self._level = Level(self.operator, self._pins, self._methods(has_bounds(lower, upper)))
+            weakref.finalize(self, self._level.release)
         level = self._level
         problem = Complementarity(level, load.ravel(), (lower, upper), constraints.rows, row_limits)
         if problem.has_rows:

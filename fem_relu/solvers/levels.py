@@ -4,25 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fem_relu.arrays import Array, Sparse
-from fem_relu.assembly.kronecker import KroneckerSum
 from fem_relu.assembly.operator import Operator
-from fem_relu.basis.tensor import kronecker
 from fem_relu.errors import InputError, SolveError, TooLargeError
 from fem_relu.solvers.coarsening import (
     GalerkinOperator,
-    Products,
     Transfer,
     coarser_space,
-    overlaps,
     stiffnesses,
 )
 from fem_relu.solvers.direct import bandwidth
 from fem_relu.solvers.faces import BandedFaces, FaceInverse, Faces, GeneralFaces, SparseFaces
 from fem_relu.solvers.settings import UnsuitableError
+
+if TYPE_CHECKING:
+    from fem_relu.solvers.truncated import CompiledLevel
 
 COARSEST = 100
 """A level with no more coefficients than this has no coarser one."""
@@ -53,25 +53,19 @@ class Level:
         self.faces: Faces | None = None
         self._last: tuple[Array, FaceInverse] | None = None
 
-    def _summed(self, products: Products) -> Sparse:
-        if not self._is_compiled:
-            return sum(map(kronecker, products[1:]), kronecker(products[0]))
-        from fem_relu.solvers.truncated import kronecker_sum
-
-        return kronecker_sum(products)
-
     @cached_property
     def matrix(self) -> Sparse:
-        match list(self.operator.blocks.values()):
-            case [[KroneckerSum() as part]] if self.operator.components == 1:
-                return self._summed(part.products)
         return self.operator.to_sparse()
+
+    @cached_property
+    def compiled(self) -> CompiledLevel:
+        from fem_relu.solvers.truncated import CompiledLevel
+
+        return CompiledLevel(self)
 
     def product(self, vector: Array) -> Array:
         if self.methods[0] == "multigrid":
-            from fem_relu.solvers.truncated import as_rows, multiplied
-
-            return multiplied(as_rows(self.matrix), vector)
+            return self.compiled.product(vector)
         return self.matrix @ vector if "matrix" in vars(self) else self.operator @ vector
 
     @cached_property
@@ -81,22 +75,17 @@ class Level:
             return None
         if self._stiffness is None:
             self._stiffness = stiffnesses(self.operator, self.product)
-        fine, components = self.operator.space, self.operator.components
-        coarse = coarser_space(fine, self._stiffness)
-        return Transfer(coarse, fine, components, self._summed) if coarse else None
+        coarse = coarser_space(self.operator.space, self._stiffness)
+        return Transfer(coarse, self.operator.space, self.operator.components) if coarse else None
 
     @cached_property
     def coarser(self) -> Level | None:
         if (transfer := self.transfer) is None:
             return None
         if self._is_compiled:
-            from fem_relu.solvers.truncated import galerkin_product
-
-            among = [np.ones([transfer.components] * 2)] * (transfer.components > 1)
-            pattern = self._summed([[*among, *map(overlaps, transfer.coarse)]])
-            matrix = galerkin_product(self, pattern)
+            matrix = self.compiled.galerkin_product()
         else:
-            matrix = transfer.restriction @ self.matrix @ transfer.prolongation
+            matrix = (transfer.matrix.T @ self.matrix @ transfer.matrix).tocsr()
         pins = np.zeros(matrix.shape[0], bool)
         if self.pins.any():
             pins = np.isfinite(transfer.sampled(np.where(self.pins, 0, np.inf)))
@@ -104,6 +93,24 @@ class Level:
         is_large = coarse.size * bandwidth(coarse) ** 2 > QUICKER_THAN_MULTIGRID
         methods = ["multigrid"] * (self._is_compiled and is_large) + ["direct"]
         return Level(coarse, pins, methods, self)
+
+    def prolonged(self, vector: Array) -> Array:
+        return self._transferred(vector, transposed=False)
+
+    def restricted(self, vector: Array) -> Array:
+        return self._transferred(vector, transposed=True)
+
+    def _transferred(self, vector: Array, transposed: bool) -> Array:
+        if self._is_compiled:
+            return self.compiled.transferred(vector, transposed)
+        assert self.transfer is not None
+        return (self.transfer.matrix.T if transposed else self.transfer.matrix) @ vector
+
+    def release(self) -> None:
+        """Drop all that was built. Its parts refer to each other, so it would be freed late."""
+        if coarser := vars(self).get("coarser"):
+            coarser.release()
+        vars(self).clear()
 
     def _prepare(self, method: str) -> Faces:
         if method == "direct":

@@ -6,103 +6,92 @@ on its shape. From one face to the next only the rows near a change are worked o
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy.sparse
 
 from fem_relu.arrays import Array, Sparse
-from fem_relu.basis.tensor import kronecker
-from fem_relu.memory import require_memory
+from fem_relu.assembly.kronecker import KroneckerSum
 from fem_relu.parallel import WORKERS, for_each, split
 from fem_relu.solvers import truncated_kernels as kernels
+from fem_relu.solvers.coarsening import overlaps
 from fem_relu.solvers.faces import FaceInverse
 from fem_relu.solvers.krylov import conjugate_gradients, gmres
 from fem_relu.solvers.settings import UnsuitableError
+from fem_relu.solvers.shared_rows import (
+    THREADED_ENTRIES,
+    as_rows,
+    entries,
+    kronecker_matrix,
+    kronecker_sum,
+    multiplied,
+    over_rows,
+)
 from fem_relu.solvers.truncated_kernels import Rows
 
 if TYPE_CHECKING:
     from fem_relu.solvers.levels import Level
 
-THREADED_ENTRIES = 400_000
 PATIENCE = 100
 NO_SPRINGS = np.empty(0)
 
 
-def as_rows(matrix: Sparse) -> Rows:
-    if matrix.nnz >= 2**31:
-        raise UnsuitableError("it numbers the entries in 32 bits")
-    starts, columns = (a.astype(np.int32, copy=False) for a in (matrix.indptr, matrix.indices))
-    return starts.view(np.uint32), columns.view(np.uint32), matrix.data
+class CompiledLevel:
+    """A level's matrix and its transfers, in the form that the kernels take."""
 
+    def __init__(self, level: Level) -> None:
+        self.level, operator = level, level.operator
+        match list(operator.blocks.values()):
+            case [[KroneckerSum() as part]] if operator.components == 1:
+                self.rows = kronecker_sum(part.products)
+            case _:
+                self.rows = as_rows(level.matrix)
 
-def _over(count: int, entries: int, kernel: Callable, *arguments: Any) -> None:
-    """Run a kernel over `count` rows: on all cores, if they hold enough entries."""
-    if entries < THREADED_ENTRIES:
-        kernel(*arguments, 0, count)
-    else:
-        for_each(lambda run: kernel(*arguments, run.start, run.stop), split(count, 2 * WORKERS))
+    def product(self, vector: Array) -> Array:
+        return multiplied(self.rows, vector)
 
+    @cached_property
+    def transfers(self) -> tuple[Rows, Rows]:
+        """The prolongation from the next coarser level, and its transpose."""
+        assert self.level.transfer is not None
+        factors = self.level.transfer.all_factors
+        return kronecker_sum([factors]), kronecker_sum([[factor.T for factor in factors]])
 
-def multiplied(matrix: Rows, vector: Array) -> Array:
-    image = np.empty(len(matrix[0]) - 1)
-    _over(len(image), len(matrix[1]), kernels.multiply, matrix, vector, image)
-    return image
+    def transferred(self, vector: Array, transposed: bool) -> Array:
+        return multiplied(self.transfers[transposed], np.asarray(vector, float))
 
-
-def kronecker_sum(products: Sequence[Sequence[Sparse]]) -> Sparse:
-    """sum_t M_t1 x ... x M_td, written straight into its rows."""
-    factors = []
-    for half in (slice(-1), slice(-1, None)):
-        matrices = [kronecker(product[half] or [np.eye(1)]) for product in products]
-        pattern, values = matrices[0], matrices[0].data[None]
-        if len(products) > 1:
-            pattern = sum(map(abs, matrices[1:]), abs(pattern))
-            places = pattern.tocoo().coords
-            values = np.stack([matrix[places] for matrix in matrices])
-        factors.append((pattern.shape, (*as_rows(pattern)[:2], values)))
-    (left_shape, left), (right_shape, right) = factors
-    shape, entries = tuple(np.multiply(left_shape, right_shape)), len(left[1]) * len(right[1])
-    require_memory(16 * entries, "the sparse matrix")
-    if entries >= 2**31:
-        raise UnsuitableError("it numbers the entries in 32 bits")
-    starts, columns = np.zeros(shape[0] + 1, np.int32), np.empty(entries, np.int32)
-    whole = starts.view(np.uint32), columns.view(np.uint32), np.empty(entries)
-    _over(left_shape[0], entries, kernels.kronecker_rows, left, right, right_shape[1], whole)
-    return scipy.sparse.csr_array((whole[2], columns, starts), shape)
-
-
-def galerkin_product(level: Level, pattern: Sparse) -> Sparse:
-    """P^T A P, written over the entries of a `pattern` that holds it."""
-    grid, size = _Grid(level, level.matrix), pattern.shape[0]
-    grid.project(as_rows(pattern), np.empty(size), np.arange(size))
-    return pattern
+    def galerkin_product(self) -> Sparse:
+        """P^T A P."""
+        transfer = self.level.transfer
+        assert transfer is not None
+        among = [np.ones([transfer.components] * 2)] * (transfer.components > 1)
+        coarse = kronecker_matrix([*among, *map(overlaps, transfer.coarse)])
+        size = coarse.shape[0]
+        _Grid(self.level, self.rows).project(as_rows(coarse), np.empty(size), np.arange(size))
+        return coarse
 
 
 class _Grid:
     """One level of the cycle: its matrix, and how much of each function the coarser ones keep."""
 
-    def __init__(self, level: Level, matrix: Sparse) -> None:
-        self.level, self.matrix, self.rows, self.size = level, matrix, as_rows(matrix), level.size
-        self.diagonal = level.diagonal * level.alive
+    def __init__(self, level: Level, rows: Rows) -> None:
+        self.level, self.rows, self.size, self.entries = level, rows, level.size, entries(rows)
         self.weights, self.springs, self.steps = np.ones(self.size), NO_SPRINGS, np.empty(0)
         self.sweeps = level.operator.space.degree
-        if (transfer := level.transfer) is not None:
-            self.prolongation = as_rows(transfer.prolongation)
-            self.restriction = as_rows(transfer.restriction)
         # Slabs of one colour share no function, so they can be swept at once.
-        slabs = split(self.size, 2 * WORKERS)
-        first = level.operator.space.axes[0]
+        slabs, first = split(self.size, 2 * WORKERS), level.operator.space.axes[0]
         apart = level.operator.components == 1 and first.size >= len(slabs) * (first.degree + 2)
-        threaded = apart and matrix.nnz >= 2 * THREADED_ENTRIES
+        threaded = apart and self.entries >= 2 * THREADED_ENTRIES
         self.colours = [slabs[::2], slabs[1::2]] if threaded else [[slice(0, self.size)]]
 
     def project(self, coarse: Rows, diagonal: Array, rows: Array) -> None:
-        transfers = self.prolongation, self.restriction
-        arguments = self.rows, self.springs, self.weights, *transfers, coarse, diagonal, rows
-        _over(len(rows), 8 * len(rows) * self.matrix.nnz // self.size, kernels.galerkin, *arguments)
+        """Work out some rows of the next coarser matrix."""
+        own = self.rows, self.springs, self.weights, *self.level.compiled.transfers
+        work = 8 * len(rows) * self.entries // self.size
+        over_rows(len(rows), work, kernels.galerkin, *own, coarse, diagonal, rows)
 
     def smooth(self, load: Array, guess: Array, backward: bool) -> None:
         arguments = self.rows, self.springs, self.steps, load, guess, backward
@@ -112,12 +101,12 @@ class _Grid:
     def restricted_defect(self, load: Array, guess: Array) -> Array:
         left = np.empty(self.size)
         arguments = self.rows, self.springs, self.weights, load, guess, left
-        _over(self.size, self.matrix.nnz, kernels.defect, *arguments)
-        return multiplied(self.restriction, left)
+        over_rows(self.size, self.entries, kernels.defect, *arguments)
+        return self.level.restricted(left)
 
     def correct(self, guess: Array, coarse: Array) -> None:
-        arguments = self.prolongation, self.weights, coarse, guess
-        _over(self.size, len(self.prolongation[1]), kernels.add_product, *arguments)
+        arguments = self.level.compiled.transfers[0], self.weights, coarse, guess
+        over_rows(self.size, 2 * self.size, kernels.add_product, *arguments)
 
 
 class MultigridFaces:
@@ -128,11 +117,13 @@ class MultigridFaces:
     def __init__(self, level: Level) -> None:
         if level.coarser is None:
             raise UnsuitableError("there is no coarser grid")
-        self.grids, self.cycles = [_Grid(level, level.matrix)], 0
+        self.grids, self.matrices, self._diagonals = [_Grid(level, level.compiled.rows)], [], []
         while (coarser := self.grids[-1].level.coarser) is not None:
             own = coarser.matrix
             copy = scipy.sparse.csr_array((own.data.copy(), own.indices, own.indptr), own.shape)
-            self.grids.append(_Grid(coarser, copy))
+            self.grids.append(_Grid(coarser, as_rows(copy)))
+            self.matrices.append(copy)
+            self._diagonals.append(coarser.diagonal * coarser.alive)
 
     def inverse(self, free: Array, springs: Array | None) -> FaceInverse:
         top, mask = self.grids[0], free.astype(float)
@@ -140,50 +131,46 @@ class MultigridFaces:
 
         def product(vector: Array) -> Array:
             image = np.zeros(top.size) if springs is None else mask * springs * vector
-            _over(top.size, top.matrix.nnz, kernels.add_product, top.rows, mask, vector, image)
+            over_rows(top.size, top.entries, kernels.add_product, top.rows, mask, vector, image)
             return image
 
         def inverse(residual: Array, reduction: float) -> Array:
-            if not (residual := residual * mask).any():
+            residual = residual * mask
+            if not (first := np.einsum("i,i,i", residual, residual, top.steps)):
                 return residual
-            enough = reduction**2 * np.einsum("i,i,i", residual, residual, top.steps)
 
             def cycle(left: Array) -> Array:
                 # A zero ends the iteration, and saves the cycle that would only confirm that.
-                is_small = np.einsum("i,i,i", left, left, top.steps) <= enough
+                is_small = np.einsum("i,i,i", left, left, top.steps) <= reduction**2 * first
                 return np.zeros(top.size) if is_small else self._cycle(left)
 
             goal = residual, reduction, PATIENCE
             if top.level.operator.is_symmetric:
-                correction, cycles = conjugate_gradients(product, cycle, *goal)
-            else:
-                correction, cycles = gmres(product, self._cycle, *goal, np.sqrt(top.steps + 1e-300))
-            self.cycles += cycles
-            return correction
+                return conjugate_gradients(product, cycle, *goal)[0]
+            return gmres(product, self._cycle, *goal, np.sqrt(top.steps + 1e-300))[0]
 
         return inverse
 
     def _truncate(self, mask: Array, springs: Array | None) -> None:
         top = self.grids[0]
-        diagonal = top.level.diagonal if springs is None else top.level.diagonal + springs
+        own = top.level.diagonal
+        steps = mask / (own if springs is None else own + springs)
         # A stiff spring holds its coefficient nearly as a bound does.
-        weights = mask if springs is None else mask * top.level.diagonal / diagonal
-        changed = np.flatnonzero(
-            (weights != top.weights) | (len(top.springs) > 0 or springs is not None)
-        )
-        top.weights, top.steps = weights, mask / diagonal
+        weights = mask if springs is None else own * steps
+        is_new = springs is not None or len(top.springs) > 0
+        changed = np.arange(top.size) if is_new else np.flatnonzero(weights != top.weights)
+        top.weights, top.steps = weights, steps
         top.springs = NO_SPRINGS if springs is None else springs
-        for fine, coarse in pairwise(self.grids):
-            changed = kernels.reached(fine.prolongation, changed, coarse.size)
+        for (fine, coarse), diagonal in zip(pairwise(self.grids), self._diagonals, strict=True):
+            changed = _reached(fine.level.compiled.transfers[0], changed, coarse.size)
             if fine is top:
-                changed = kernels.reached(coarse.rows, changed, coarse.size)
-            fine.project(coarse.rows, coarse.diagonal, changed)
-            coarse.weights = (coarse.diagonal > 0).astype(float)
-            coarse.steps = coarse.weights / np.where(coarse.diagonal > 0, coarse.diagonal, 1)
-        last = self.grids[-1]
-        scale = np.sqrt(last.steps)
+                changed = _reached(coarse.rows, changed, coarse.size)
+            fine.project(coarse.rows, diagonal, changed)
+            coarse.weights = (diagonal > 0).astype(float)
+            coarse.steps = coarse.weights / np.where(diagonal > 0, diagonal, 1)
+        scale = np.sqrt(self.grids[-1].steps)
         # Functions that were cut off can coincide, so the matrix needs a slight shift.
-        shifted = scale[:, None] * last.matrix.toarray() * scale + 1e-10 * np.eye(last.size)
+        shifted = scale[:, None] * self.matrices[-1].toarray() * scale + 1e-10 * np.eye(len(scale))
         self._coarsest = scale[:, None] * np.linalg.inv(shifted) * scale
 
     def _cycle(self, load: Array, depth: int = 0) -> Array:
@@ -194,3 +181,9 @@ class MultigridFaces:
         grid.correct(guess, self._cycle(grid.restricted_defect(load, guess), depth + 1))
         grid.smooth(load, guess, backward=True)
         return guess
+
+
+def _reached(matrix: Rows, rows: Array, width: int) -> Array:
+    marks = np.zeros(width, bool)
+    kernels.mark_columns(matrix, rows, marks)
+    return np.flatnonzero(marks)

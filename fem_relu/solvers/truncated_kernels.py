@@ -1,43 +1,60 @@
 """The compiled loops of truncated multigrid. Importing this module loads Numba.
 
-A sparse matrix is a tuple (starts, columns, values), whose indices are unsigned so that no loop
-tests them for being negative. Each kernel works on the rows from `start` to `stop`.
+Indices are unsigned, so that no loop tests them for being negative. A kernel that ends with `start`
+and `stop` works on those rows.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
 from fem_relu.arrays import Array
 
-Rows = tuple[Array, Array, Array]
-
 compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
 
+class Rows(NamedTuple):
+    """M[i, bases[i] + offsets[e]] = values[e], for starts[i] <= e < stops[i]."""
+
+    starts: Array
+    stops: Array
+    bases: Array
+    offsets: Array
+    values: Array
+
+
+class Factor(NamedTuple):
+    """Matrices of one pattern in CSR form, with a row of `values` for each."""
+
+    starts: Array
+    columns: Array
+    values: Array
+    width: int
+
+
 @njit(forceinline=True, fastmath={"contract"})
-def _dot(starts: Array, columns: Array, values: Array, row: Any, vector: Array) -> float:
+def _dot(matrix: Rows, row: Any, vector: Array) -> float:
     """One row times a vector, in three sums that need not wait for each other."""
     one, two, three = np.uint64(1), np.uint64(2), np.uint64(3)
-    entry, last = np.uint64(starts[row]), np.uint64(starts[row + one])
+    entry, last = np.uint64(matrix.starts[row]), np.uint64(matrix.stops[row])
+    base = np.uint64(matrix.bases[row])
     first = second = third = 0.0
     while entry + two < last:
-        first += values[entry] * vector[columns[entry]]
-        second += values[entry + one] * vector[columns[entry + one]]
-        third += values[entry + two] * vector[columns[entry + two]]
+        first += matrix.values[entry] * vector[base + matrix.offsets[entry]]
+        second += matrix.values[entry + one] * vector[base + matrix.offsets[entry + one]]
+        third += matrix.values[entry + two] * vector[base + matrix.offsets[entry + two]]
         entry += three
     while entry < last:
-        first += values[entry] * vector[columns[entry]]
+        first += matrix.values[entry] * vector[base + matrix.offsets[entry]]
         entry += one
     return first + second + third
 
 
 @compiled
 def multiply(matrix: Rows, vector: Array, image: Array, start: int, stop: int) -> None:
-    starts, columns, values = matrix
     for row in range(np.uint64(start), np.uint64(stop)):
-        image[row] = _dot(starts, columns, values, row, vector)
+        image[row] = _dot(matrix, row, vector)
 
 
 @compiled
@@ -45,10 +62,9 @@ def add_product(
     matrix: Rows, weights: Array, vector: Array, total: Array, start: int, stop: int
 ) -> None:
     """total += weights * (M vector)."""
-    starts, columns, values = matrix
     for row in range(np.uint64(start), np.uint64(stop)):
         if weights[row]:
-            total[row] += weights[row] * _dot(starts, columns, values, row, vector)
+            total[row] += weights[row] * _dot(matrix, row, vector)
 
 
 @compiled
@@ -63,14 +79,11 @@ def defect(
     stop: int,
 ) -> None:
     """left = weights * (load - (A + diag(springs)) guess). Empty springs are none."""
-    starts, columns, values = matrix
     for row in range(np.uint64(start), np.uint64(stop)):
         left[row] = 0.0
         if weights[row]:
             pull = springs[row] * guess[row] if len(springs) else 0.0
-            left[row] = weights[row] * (
-                load[row] - pull - _dot(starts, columns, values, row, guess)
-            )
+            left[row] = weights[row] * (load[row] - pull - _dot(matrix, row, guess))
 
 
 @compiled
@@ -85,14 +98,11 @@ def sweep(
     stop: int,
 ) -> None:
     """Gauss-Seidel, where `steps` are the inverse diagonal, and zero on the rows that are held."""
-    starts, columns, values = matrix
     for count in range(stop - start):
         row = np.uint64(stop - 1 - count if backward else start + count)
         if steps[row]:
             pull = springs[row] * guess[row] if len(springs) else 0.0
-            guess[row] += steps[row] * (
-                load[row] - pull - _dot(starts, columns, values, row, guess)
-            )
+            guess[row] += steps[row] * (load[row] - pull - _dot(matrix, row, guess))
 
 
 @compiled
@@ -109,58 +119,58 @@ def galerkin(
     stop: int,
 ) -> None:
     """Write the listed `rows` of P^T W (A + diag(springs)) W P into `coarse`, and `diagonal`."""
-    starts, columns, values = matrix
     fine_row, coarse_row = np.zeros(len(weights)), np.zeros(len(diagonal))
     touched = np.empty(len(weights), np.uint32)
     listed = np.zeros(len(weights), np.bool_)
     for row in rows[start:stop]:
-        count = 0
-        for link in range(restriction[0][row], restriction[0][row + 1]):
-            child = restriction[1][link]
-            share = restriction[2][link] * weights[child]
+        count = np.uint64(0)
+        for link in range(restriction.starts[row], restriction.stops[row]):
+            child = restriction.bases[row] + restriction.offsets[link]
+            share = restriction.values[link] * weights[child]
             if share:
                 if len(springs):
                     fine_row[child] += share * springs[child]
-                for entry in range(starts[child], starts[child + 1]):
-                    column = columns[entry]
-                    fine_row[column] += share * values[entry]
+                base = matrix.bases[child]
+                for entry in range(matrix.starts[child], matrix.stops[child]):
+                    column = base + matrix.offsets[entry]
+                    fine_row[column] += share * matrix.values[entry]
                     if not listed[column]:
                         listed[column], touched[count] = True, column
-                        count += 1
-        for column in touched[:count]:
-            value = fine_row[column] * weights[column]
-            fine_row[column], listed[column] = 0.0, False
-            for link in range(prolongation[0][column], prolongation[0][column + 1]):
-                coarse_row[prolongation[1][link]] += value * prolongation[2][link]
+                        count += np.uint64(1)
+        for place in range(count):
+            child = touched[place]
+            value, base = fine_row[child] * weights[child], prolongation.bases[child]
+            fine_row[child], listed[child] = 0.0, False
+            for link in range(prolongation.starts[child], prolongation.stops[child]):
+                coarse_row[base + prolongation.offsets[link]] += value * prolongation.values[link]
         diagonal[row] = coarse_row[row]
-        for entry in range(coarse[0][row], coarse[0][row + 1]):
-            coarse[2][entry], coarse_row[coarse[1][entry]] = coarse_row[coarse[1][entry]], 0.0
+        for entry in range(coarse.starts[row], coarse.stops[row]):
+            column = coarse.bases[row] + coarse.offsets[entry]
+            coarse.values[entry], coarse_row[column] = coarse_row[column], 0.0
 
 
 @compiled
-def reached(matrix: Rows, rows: Array, width: int) -> Array:
-    """The columns in which some of the listed rows have an entry."""
-    marks = np.zeros(width, np.bool_)
+def mark_columns(matrix: Rows, rows: Array, marks: Array) -> None:
+    """Mark the columns in which some of the listed rows have an entry."""
     for row in rows:
-        for entry in range(matrix[0][row], matrix[0][row + 1]):
-            marks[matrix[1][entry]] = True
-    return np.flatnonzero(marks)
+        for entry in range(matrix.starts[row], matrix.stops[row]):
+            marks[matrix.bases[row] + matrix.offsets[entry]] = True
 
 
 @compiled
-def kronecker_rows(left: Rows, right: Rows, width: int, whole: Rows, start: int, stop: int) -> None:
-    """Fill in sum_t L_t x R_t for some rows of L. The factors' values have a row for each t."""
-    height, terms = len(right[0]) - 1, len(left[2])
+def kronecker_rows(left: Factor, right: Factor, whole: Factor, start: int, stop: int) -> None:
+    """Fill in L_t x R_t for some rows of L. If `whole` has one row of values, it gets the sum."""
+    height, apart = len(right.starts) - 1, len(whole.values) > 1
     for row in range(start, stop):
-        first, last = np.int64(left[0][row]), np.int64(left[0][row + 1])
-        place = np.uint64(first * len(right[1]))
+        first, last = np.int64(left.starts[row]), np.int64(left.starts[row + 1])
+        place = np.uint64(first * len(right.columns))
         for inner in range(height):
             for one in range(first, last):
-                shift = left[1][one] * np.uint32(width)
-                for other in range(right[0][inner], right[0][inner + 1]):
-                    value = 0.0
-                    for term in range(terms):
-                        value += left[2][term, one] * right[2][term, other]
-                    whole[1][place], whole[2][place] = shift + right[1][other], value
+                shift = left.columns[one] * np.uint32(right.width)
+                for other in range(right.starts[inner], right.starts[inner + 1]):
+                    whole.columns[place] = shift + right.columns[other]
+                    for term in range(len(left.values)):
+                        value = left.values[term, one] * right.values[term, other]
+                        whole.values[term if apart else 0, place] += value
                     place += np.uint64(1)
-            whole[0][row * height + inner + 1] = place
+            whole.starts[row * height + inner + 1] = place

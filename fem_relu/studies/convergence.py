@@ -162,7 +162,7 @@ class Study:
             notes.append(
                 f"Errors and limits leave out the error of {other}."
                 if self.references
-                else f"Errors stop falling where they meet that of {other}."
+                else f"Errors level off at that of {other}, which the limits leave out."
             )
         if any(series.is_slow for series in self.series) and not first.variant.setup.tables.time:
             notes.append(

@@ -31,17 +31,18 @@ def solve_reference(runs: Sequence[Run], results: Sequence[Result], observer: Ob
     variant, steps = runs[0].variant, {run.steps for run in runs}
     eigen, dimension = variant.setup.tables.eigen, variant.setup.domain.dimension
     finest = max(results, key=lambda own: (own.mesh.space.degree, np.prod(own.mesh.space.cells)))
+    space = finest.mesh.space
     most = max(count or 0 for count in steps)
     setup = variant.changed(
         {
             "time.steps": min(MORE_STEPS * most, MAX_STEPS) if len(steps) > 1 else most or None,
-            "time.tolerance": variant.step_tolerance,
+            "time.tolerance": variant.step_tolerance(space.degree, 2 * max(space.cells)),
             "eigen.count": eigen and eigen.count + spare_modes(dimension),
         }
     )
     if len({(own.mesh.space.degree, own.mesh.space.cells) for own in results}) == 1:
         return solve_on(setup, finest.mesh, observer)
-    degree, factor = finest.mesh.space.degree, 2.0 if dimension <= 2 else 1.5
+    degree, factor = space.degree, 2.0 if dimension <= 2 else 1.5
     if variant.smoothness is Smoothness.STAIRCASE:
         degree = min(own.mesh.space.degree for own in results)
         factor = 8 if dimension <= 2 else 4

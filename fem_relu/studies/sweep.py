@@ -36,13 +36,13 @@ class Variant:
     def smoothness(self) -> Smoothness:
         return smoothness_of(self.setup)
 
-    @cached_property
-    def step_tolerance(self) -> float | None:
+    def step_tolerance(self, degree: int, cells: int) -> float | None:
         """For steps that the problem leaves open: small enough not to hide the grid's error."""
         time = self.setup.tables.time
         if time is None or time.given("steps", "tolerance"):
             return None
-        return 1e-7 if self.setup.constraints else 1e-10
+        tightest = 1e-7 if self.setup.constraints else 1e-10
+        return float(np.clip(0.02 * cells ** -(degree + 1.0), tightest, 1e-5))
 
     def changed(self, changes: Mapping[str, Any]) -> Setup:
         """The setup with those changes that are not None."""
@@ -64,7 +64,10 @@ class Run:
 
     @cached_property
     def setup(self) -> Setup:
-        tolerance = None if self.cells is None else self.variant.step_tolerance
+        tolerance = None
+        if self.cells is not None:
+            most = max(own if isinstance(own, int) else len(own) for own in self.cells)
+            tolerance = self.variant.step_tolerance(self.degree or 1, most)
         changes = {
             "grid.degree": self.degree,
             "time.steps": self.steps,

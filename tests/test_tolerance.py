@@ -112,14 +112,23 @@ def test_a_source_that_no_coarse_grid_sees_is_found():
 
 
 @pytest.mark.parametrize(
-    "shape", ["exp(-q/1e-10)", "1/(1e-10 + q)", "where(q < 1e-10, 1, 0)", "1 - tanh(q/1e-10)"]
+    "shape",
+    [
+        "exp(-q/1e-10)",
+        "1/(1e-10 + q)",
+        "where(q < 1e-10, 1, 0)",
+        "1 - tanh(q/1e-10)",
+        "max(0, 1 - q/1e-10)^2",
+        "max(0, 1e-5 - q^0.5)",
+        "where(1 - q/1e-10 > 0, 1, 0)",
+    ],
 )
 def test_a_feature_is_placed_and_measured_from_its_formula(shape):
     source = shape.replace("q", "((x - 0.31)^2 + (y - 0.77)^2)")
     features = find_features(Setup(load(problem(SQUARE, 0.1, source=source))))
     for axis, place in (("x", 0.31), ("y", 0.77)):
         assert any(
-            own.axis == axis and abs(own.position - place) < 1e-7 and 3e-6 < own.width < 3e-5
+            own.axis == axis and abs(own.position - place) < 1e-7 and 2e-6 < own.width < 3e-5
             for own in features
         )
 
@@ -164,6 +173,11 @@ def test_only_the_last_solve_sends_frames():
     result = fem_relu.solve(problem(LINE, 1e-6, tables=time), observer=Frames())
     assert result.answer.details["accuracy"]["rounds"] > 1
     assert [cells for _, cells in seen] == [result.mesh.space.cells] * 5
+
+
+def test_a_solution_that_has_died_away_is_no_shortfall():
+    result = fem_relu.solve(problem(LINE, 1e-4, tables={"time": {"end": 10, "initial": 1}}))
+    assert result.u.error(0) < 1e-10
 
 
 def test_a_stated_degree_is_kept():

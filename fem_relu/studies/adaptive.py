@@ -78,9 +78,8 @@ class Refinement:
 
     def _goal(self, latest: Round) -> float:
         """The error to reach. An offset, such as 300 K, does not excuse missing what is on it."""
-        size, variation = latest.comparison.size, latest.comparison.variation
-        scale = min(size, 3 * variation)
-        return MARGIN * max(self.tolerance * scale, min(self.tolerance, NOISE) * size)
+        scale = max(min(latest.size, 3 * latest.comparison.variation), latest.floor)
+        return MARGIN * max(self.tolerance * scale, min(self.tolerance, NOISE) * latest.size)
 
     def run(self) -> str | None:
         """Refine until the tolerance is met, or else say what stopped that."""

@@ -1,7 +1,7 @@
 """Find the narrow peaks and the poles of a problem's data, which a coarse grid would step over.
 
-Sampling cannot find a peak of any width, but the formula can: exp(-q), 1/q, sqrt(q) and q < c
-all do their work where the broad function q is nearest to zero.
+Sampling cannot find a peak of any width, but the formula can: exp(-q), 1/q, q < c and
+max(0, c - q) all do their work where the broad function q is nearest to zero.
 """
 
 from collections.abc import Iterator
@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from fem_relu.arrays import Array
-from fem_relu.assembly.forms import TRIAL
 from fem_relu.basis.tensor import open_grid
 from fem_relu.expressions import (
     Constant,
@@ -33,7 +32,7 @@ NARROW = 1 / 50
 """A feature that is wider than this share of its axis shows on the first grid anyway."""
 STEPS = 2.0 ** -np.arange(2, 30)
 """The shares of an axis at which a feature is probed. One that is narrower is a pole."""
-BROAD = frozenset({"+", "-", "*", "and", "or", "not", "where", "min", "max", "sign", "floor"})
+BROAD = frozenset({"+", "-", "*", "and", "or", "not", "==", "where", "sign", "floor", "sin", "cos"})
 
 
 @dataclass(frozen=True)
@@ -48,23 +47,16 @@ class Feature:
 def find_features(setup: Setup) -> list[Feature]:
     box = setup.domain.bounds
     formulas = list(_in_space(setup))
-    nodes = [
-        node
-        for node in walk(*formulas)
-        if node.names <= box.keys() and (isinstance(node, Sampled) or _argument(node) is not None)
-    ]
+    varying = [node for node in walk(*formulas) if node.names and node.names <= box.keys()]
+    nodes = [node for node in varying if _objectives(node)]
     # The grid has breaks where other data jump, but not where an initial value does.
     starts = [f for key, f in setup.scope.formulas.items() if key.startswith("time")]
     edges = find_jumps(starts, box, kinks=False).planes
     features = [Feature(name, float(x), 0.0) for name in box for x in edges[name]]
-    for argument in dict.fromkeys(map(_argument, nodes)):
-        if argument is not None:
-            place = _lowest(abs(argument), box, SAMPLES)
-            own = [node for node in nodes if node.names <= place.keys()]
-            features += _probe(own, place, box)
-    for node in nodes:
-        if isinstance(node, Sampled):
-            features += _probe([node], _lowest(-abs(node), box, OPAQUE_SAMPLES), box)
+    for objective in dict.fromkeys(own for node in nodes for own in _objectives(node)):
+        is_opaque = any(isinstance(leaf, Sampled) for leaf in walk(objective))
+        place = _lowest(objective, box, OPAQUE_SAMPLES if is_opaque else SAMPLES)
+        features += _probe([node for node in nodes if node.names <= place.keys()], place, box)
     return list(dict.fromkeys(features))
 
 
@@ -80,23 +72,24 @@ def _in_space(setup: Setup) -> Iterator[Expression]:
             yield formula
 
 
-def _argument(node: Expression) -> Expression | None:
-    """The q of a node that can be narrow where q vanishes."""
-    if not isinstance(node, Operation) or node.name in BROAD or TRIAL in node.names:
-        return None
+def _objectives(node: Expression) -> list[Expression]:
+    """Functions that are least where a node may be narrow."""
+    if isinstance(node, Sampled):
+        return [node, -node]
+    if not isinstance(node, Operation) or node.name in BROAD:
+        return []
     first, last = node.operands[0], node.operands[-1]
     match node.name:
         case "hypot" | "atan2":
-            return first**2 + last**2
+            return [first**2 + last**2]
         case "^" if isinstance(last, Constant) and last.value in (2, 3, 4):
-            return None
+            return []
         case "/":
-            return last if last.names else None
-        case "<" | "<=" | "==" if len(node.names) == 1:
-            return None
-        case "sin" | "cos":
-            return None
-    return first if first.names else last
+            return [abs(last)] if last.names else []
+        case "<" | "<=" | "min" | "max":
+            # Along one axis, the grid has breaks at the switches already.
+            return [first - last, last - first] if len(node.names) > 1 else []
+    return [abs(first if first.names else last)]
 
 
 def _lowest(objective: Expression, box: Box, samples: int) -> dict[str, float]:

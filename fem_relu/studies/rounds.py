@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fem_relu.arrays import Array
+from fem_relu.assembly.field import norms
 from fem_relu.problem.driver import solve_on
 from fem_relu.problem.observer import Observer
 from fem_relu.problem.result import Result
 from fem_relu.problem.setup import Setup
-from fem_relu.studies.comparison import Comparison, compare, spare_modes
+from fem_relu.solvers.stepping import DECAY
+from fem_relu.studies.comparison import Comparison, compare, solution_of, spare_modes
 from fem_relu.studies.grading import Grading
 
 TIGHTER = (10, 300, 1e4)
@@ -24,6 +26,12 @@ class Round:
     comparison: Comparison
     grid_error: float
     step_error: float
+    floor: float
+    """The least size that errors are set against, for a solution that has all but died away."""
+
+    @property
+    def size(self) -> float:
+        return max(self.comparison.size, self.floor)
 
     @property
     def error(self) -> float:
@@ -31,7 +39,7 @@ class Round:
 
     @property
     def estimate(self) -> float:
-        return self.error / (self.comparison.size or self.error) if self.error else 0.0
+        return self.error / (self.size or self.error) if self.error else 0.0
 
     def blames(self, gradings: Sequence[Grading]) -> list[Array]:
         """The grid's error, shared among the cells of each axis.
@@ -71,13 +79,35 @@ def solve_round(
     checker = setup
     if eigen := setup.tables.eigen:
         checker = _changed(setup, "eigen.count", eigen.count + spare_modes(len(gradings)))
-    result = solve_on(setup, setup.mesh(degree, [own.knots for own in gradings]), observer)
+    peak = _Peak(observer)
+    result = solve_on(setup, setup.mesh(degree, [own.knots for own in gradings]), peak)
     finer = checker.mesh(degree, [own.reference() for own in gradings])
     comparison = compare(result, solve_on(checker, finer, observer))
     step_error = _step_error(result, step_tolerance, observer) if step_tolerance else 0.0
     # The reference has an error too: 2^-order of the one that is being measured.
     order = gradings[0].smooth_rate - 0.5
-    return Round(result, comparison, comparison.difference / (1 - 0.5**order), step_error)
+    grid_error = comparison.difference / (1 - 0.5**order)
+    return Round(result, comparison, grid_error, step_error, DECAY * peak.norm())
+
+
+class _Peak(Observer):
+    """Keeps the frame with the largest values."""
+
+    def __init__(self, observer: Observer) -> None:
+        self.observer, self.height = observer, 0.0
+        self.highest: Result | None = None
+
+    def progress(self, label: str, fraction: float | None = None) -> None:
+        self.observer.progress(label, fraction)
+
+    def frame(self, result: Result) -> None:
+        if (height := np.abs(result.answer.state[0]).max()) > self.height:
+            self.height, self.highest = height, result
+
+    def norm(self) -> float:
+        if self.highest is None:
+            return 0.0
+        return norms(self.highest.mesh, solution_of(self.highest), ["l2"])["l2"]
 
 
 def _step_error(result: Result, tolerance: float, observer: Observer) -> float:

@@ -2,6 +2,7 @@
 
 from enum import Enum
 
+from fem_relu.expressions import Operation, walk
 from fem_relu.expressions.jumps import find_jumps
 from fem_relu.problem.setup import Setup
 
@@ -13,7 +14,7 @@ class Smoothness(Enum):
 
     SMOOTH = "smooth"
     FRONT = "front"
-    """Second derivatives jump along a curve: the edge of a source, or of a contact set."""
+    """The data jump or kink along a curve, or a contact set ends on one."""
     STAIRCASE = "staircase"
     """The domain, or the material, has a curved edge, which the grid moves by up to a cell."""
 
@@ -41,6 +42,11 @@ def smoothness_of(setup: Setup) -> Smoothness:
         entry.given("lower", "upper") and not entry.given("at", "integral", "on")
         for entry in setup.tables.constraint
     )
-    if has_contact or find_jumps(in_volume, box, kinks=False).curved:
+    kinks = [
+        node.operands[0] < (0 if node.name == "abs" else node.operands[1])
+        for node in walk(*in_volume)
+        if isinstance(node, Operation) and node.name in ("abs", "min", "max")
+    ]
+    if has_contact or find_jumps([*in_volume, *kinks], box, kinks=False).curved:
         return Smoothness.FRONT
     return Smoothness.SMOOTH

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -12,7 +13,7 @@ from fem_relu.assembly.forms import TRIAL, Argument, require_condition
 from fem_relu.assembly.mesh import Face, Mesh, nudged
 from fem_relu.basis.tensor import apply, solve_along
 from fem_relu.errors import InputError, NotFiniteError
-from fem_relu.expressions import ONE, Expression, Points, evaluate, substitute, symbol
+from fem_relu.expressions import ONE, Expression, Points, Program, evaluate, substitute, symbol
 from fem_relu.expressions.jumps import may_jump
 
 
@@ -65,6 +66,16 @@ class Trace:
     """An open grid of indices: the layers of functions on the face's planes."""
     held: Array
     """Which of those the condition holds."""
+    points: Points
+    """The face's Greville points."""
+
+    @cached_property
+    def program(self) -> Program:
+        return Program([self.value])
+
+    @cached_property
+    def may_jump(self) -> bool:
+        return may_jump(self.value)
 
 
 def find_traces(mesh: Mesh, conditions: Sequence[Fixed]) -> list[Trace]:
@@ -85,7 +96,8 @@ def find_traces(mesh: Mesh, conditions: Sequence[Fixed]) -> list[Trace]:
             if TRIAL in value.names:
                 raise InputError("value: a held value cannot depend on u; use a flux")
             for depth in range((1 + condition.clamped) * held.any()):
-                traces.append(Trace(face, component, where, value, _layer(mesh, face, depth), held))
+                layer, points = _layer(mesh, face, depth), _greville(mesh, face)
+                traces.append(Trace(face, component, where, value, layer, held, points))
     return traces
 
 
@@ -101,9 +113,8 @@ def held_values(mesh: Mesh, traces: Sequence[Trace], counts: Array, time: float 
     """The held coefficients, and zero elsewhere. Where traces meet, they take their mean."""
     values = np.zeros(counts.shape)
     for trace in traces:
-        value = trace.value if time is None else substitute(trace.value, {symbol("t"): time})
         share = trace.held / counts[trace.component][trace.index].clip(1)
-        values[trace.component][trace.index] += share * _interpolated(mesh, trace, value)
+        values[trace.component][trace.index] += share * _interpolated(mesh, trace, time)
     return values
 
 
@@ -153,12 +164,14 @@ def _held(mesh: Mesh, face: Face, where: Expression) -> Array:
     return np.any(masks, axis=0)
 
 
-def _interpolated(mesh: Mesh, trace: Trace, value: Expression) -> Array:
-    points = _greville(mesh, trace.face)
-    values = evaluate(value, points)
-    if not value.names:
+def _interpolated(mesh: Mesh, trace: Trace, time: float | None) -> Array:
+    points, value = trace.points, trace.value
+    now = points if time is None else Points({**points, "t": np.array(time)}, points.sides)
+    values = np.broadcast_to(trace.program(now)[0], trace.held.shape)
+    if value.names.isdisjoint(mesh.space.names) and np.isfinite(values).all():
         return values
-    if may_jump(value) or np.isnan(values).any():
+    if trace.may_jump or np.isnan(values).any():
+        value = value if time is None else substitute(value, {symbol("t"): time})
         total, count = _one_sided(mesh, trace, value)
         plain = _coefficients(mesh, trace, values)
         values = np.where((count > 0) & ~np.isinf(values), total / count.clip(1), plain)

@@ -89,6 +89,8 @@ HARD = {
     "cubic": l_shape(3, {"cells": 10, "degree": 3}, diffusion="where(x*y*z < 0.1, 1, 1e6)"),
     "whirl": l_shape(3, {"cells": 16}, diffusion=1e-4, velocity=["y", "-x", 0]),
     "mass": l_shape(3, {"cells": 16}, reaction=1e6),
+    "slab": across(np.where(blobs(16, 3), 1e6, 1), box={"x": [0, 1], "y": [0, 1], "z": [0, 0.01]}),
+    "coarse": across(np.where(blobs(34, 3), 1e8, 1)) | {"grid": {"cells": 15}},
     "periodic": across(np.where(blobs(14, 3), 1e6, 1), periodic=["y", "z"]),
     "elastic": {
         "domain": {"box": {name: [0, 1] for name in "xyz"}, "keep": "x < 0.5 or y < 0.5"},

@@ -7,7 +7,9 @@ import scipy.sparse
 
 from fem_relu.arrays import Array
 from fem_relu.assembly.operator import Operator
+from fem_relu.assembly.quadrature import integration_edges
 from fem_relu.assembly.stencil import Stencil
+from fem_relu.expressions import Steps, walk
 from fem_relu.memory import require_memory
 from fem_relu.parallel import serial_blas
 from fem_relu.solvers import multigrid_kernels as kernels
@@ -62,12 +64,19 @@ def multigrid_inverse(operator: Operator, free: Array) -> Inverse:
     """One cycle on any mask of `free` coefficients: linear, and symmetric if the operator is."""
     if operator.size >= 2**31:
         raise UnsuitableError("it numbers its unknowns in 32 bits")
-    factored = operator.space.degree > 1 or not operator.is_symmetric
+    factored = operator.space.degree > 1 or not operator.is_symmetric or _splits_cells(operator)
     motions = Motions.of(operator) if operator.components > 1 else None
     plan = Plan(operator.is_symmetric, factored)
     with serial_blas():
         cycle = plan.cycle(_finest(operator, factored), free.flatten(), motions, depth=0)
     return lambda residual: cycle(np.ravel(residual)).reshape(residual.shape)
+
+
+def _splits_cells(operator: Operator) -> bool:
+    """Whether an image is finer than the grid. Functions are nearly equal on a cell's sliver."""
+    nodes = walk(*(term.coefficient for term in operator.terms))
+    images = [node for node in nodes if isinstance(node, Steps)]
+    return any(len(integration_edges(axis, images)) > len(axis.knots) for axis in operator.space)
 
 
 def _finest(operator: Operator, factored: bool) -> Rows:
@@ -86,7 +95,7 @@ class Plan:
 
     symmetric: bool
     factored: bool
-    """Whether Jacobi's method is too weak a smoother: at a high degree, or with convection."""
+    """Whether Jacobi's method is too weak a smoother: at a high degree, say, or with convection."""
 
     def cycle(self, matrix: Rows, free: Array, motions: Motions | None, depth: int) -> Inverse:
         graph = Graph(matrix, free)

@@ -19,8 +19,7 @@ from fem_relu.solvers.multigrid_kernels import LOOSE, Rows
 from fem_relu.solvers.multigrid_matrices import as_sparse, by_rows, over_rows, product
 
 STRONG = 0.45
-"""Stretched bilinear cells have misleading diagonal links, a quarter of the true ones and more
-where the grid is graded. The corner links of a cube, at one half, must count as strong."""
+"""Just below the one half of a cube's corner links, which must count as strong."""
 DOMINANT = 1.2
 """A row whose absolute sum is below this multiple of its diagonal is left to the smoother."""
 

@@ -55,19 +55,23 @@ def _read(matrix: Rows, row: int, columns: Array, values: Array) -> int:
 def measure(
     matrix: Rows, free: Array, diagonal: Array, sums: Array, peaks: Array, start: int, stop: int
 ) -> None:
-    """For each row: a_ii, the sum of |a_ij|, and the root of the largest -a_ij, over free j."""
+    """For each row: a_ii, the sum of |a_ij|, and the root of the largest -a_ij, over free j.
+
+    Positive links mark stretched cells. Their diagonal links reach half the largest and yet carry
+    nothing, so the peak is raised until those are weak.
+    """
     columns, values = np.empty(matrix.longest, np.uint32), np.empty(matrix.longest)
     for row in range(start, stop):
         if free[row]:
-            total = peak = 0.0
+            total = peak = against = 0.0
             for entry in range(_read(matrix, row, columns, values)):
                 if free[columns[entry]]:
                     total += abs(values[entry])
                     if columns[entry] == row:
                         diagonal[row] = values[entry]
                     else:
-                        peak = max(peak, -values[entry])
-            sums[row], peaks[row] = total, np.sqrt(peak)
+                        peak, against = max(peak, -values[entry]), max(against, values[entry])
+            sums[row], peaks[row] = total, np.sqrt(peak + min(against / 2, peak / 4))
 
 
 @compiled

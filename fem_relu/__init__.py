@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from fem_relu.export.saved import load_solution, save_solution
     from fem_relu.problem.observer import Observer
     from fem_relu.problem.result import Result
-    from fem_relu.studies.convergence import study
+    from fem_relu.studies.convergence import Study, study
     from fem_relu.studies.solving import solve
 
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "SolveError",
     "Space",
     "Spline",
+    "Study",
     "approximate",
     "approximation",
     "forms",
@@ -48,7 +49,7 @@ _MODULES = {
     "export.saved": ("load_solution", "save_solution"),
     "problem.observer": ("Observer",),
     "problem.result": ("Result",),
-    "studies.convergence": ("study",),
+    "studies.convergence": ("Study", "study"),
     "studies.solving": ("solve",),
 }
 

@@ -65,7 +65,7 @@ class Stencil:
         return total.transpose([*range(0, total.ndim, 2), *range(1, total.ndim, 2)])
 
     @cached_property
-    def _table(self) -> Array:
+    def table(self) -> Array:
         """Rows (band, shift, offset) with A[i, i + offset] = bands[band, i + shift], all flat.
 
         Where i + offset falls off the grid, the band holds a zero at that place.
@@ -84,7 +84,7 @@ class Stencil:
 
     def add_product(self, vector: Array, total: Array) -> None:
         size = prod(self.shape)
-        if size * len(self._table) < COMPILED_ENTRIES:
+        if size * len(self.table) < COMPILED_ENTRIES:
             total += (self._small_matrix @ vector.ravel()).reshape(total.shape)
             return
         from fem_relu.assembly.stencil_kernel import add_band_products
@@ -93,7 +93,7 @@ class Stencil:
         target = np.zeros(size) if self.space.periodic else total.reshape(size, copy=False)
         for_each(
             lambda rows: add_band_products(
-                bands, self._table, source, target, rows.start, rows.stop
+                bands, self.table, source, target, rows.start, rows.stop
             ),
             split(size, WORKERS),
         )
@@ -105,17 +105,17 @@ class Stencil:
             # On so short a period a function overlaps its own repeat.
             total += self.to_sparse().diagonal().reshape(self.space.shape)
             return
-        band = self._table[len(self._table) // 2, 0]
+        band = self.table[len(self.table) // 2, 0]
         total += self.space.fold(self.bands.reshape(-1, *self.shape)[band])
 
     def to_sparse(self) -> Sparse:
-        size, count = prod(self.shape), len(self._table)
+        size, count = prod(self.shape), len(self.table)
         require_memory(26 * size * count, "the sparse matrix")
         bands, entries = self.bands.reshape(-1, size), np.zeros((size, count))
 
         def fill(rows: slice) -> None:
             block = np.zeros((count, rows.stop - rows.start))
-            for line, (band, shift, offset) in zip(block, self._table.tolist(), strict=True):
+            for line, (band, shift, offset) in zip(block, self.table.tolist(), strict=True):
                 low, high = max(rows.start, -shift, -offset), min(rows.stop, size - offset)
                 if low < high:
                     line[low - rows.start : high - rows.start] = bands[
@@ -125,7 +125,7 @@ class Stencil:
 
         for_each(fill, split(size, size // 8192))
         index = np.int32 if size * count < 2**31 else np.int64
-        columns = np.arange(size, dtype=index)[:, None] + self._table[:, 2].astype(index)
+        columns = np.arange(size, dtype=index)[:, None] + self.table[:, 2].astype(index)
         starts = np.arange(size + 1, dtype=index) * count
         matrix = scipy.sparse.csr_array(
             (entries.ravel(), columns.clip(0, size - 1, out=columns).ravel(), starts), (size, size)

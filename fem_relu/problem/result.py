@@ -52,7 +52,7 @@ class Result:
         self.problem, self.mesh, self.unknowns = setup.problem, system.mesh, system.unknowns
         self.solver, self.time = answer.statistics, answer.time
         self.eigenvalues, self.history = answer.eigenvalues, answer.history
-        self.notes = [*model.notes, *answer.notes]
+        self.notes = [*self.mesh.notes, *model.notes, *answer.notes]
         self.seconds: dict[str, float] = {}
         self._splines = [system.splines(part) for part in answer.state]
         self._errors: dict[str, float] = {}

@@ -17,6 +17,7 @@ from fem_relu.expressions import (
     Constant,
     Expression,
     Points,
+    call,
     constant,
     evaluate,
     lift,
@@ -126,7 +127,7 @@ class Scope:
         if value is None:
             return lift(default)
         if isinstance(value, Mapping):
-            value = self.image(key, validated(Image, value, key))
+            value = self._labelled(key, validated(Image, value, key))
         if isinstance(value, np.ndarray | Algebra) or callable(value):
             with under(key):
                 expression = self.domain.formula(value)
@@ -153,6 +154,19 @@ class Scope:
 
     def varies_in_time(self, expression: Expression) -> bool:
         return self.problem.tables.time is not None and "t" in expression.names
+
+    def _labelled(self, key: str, table: Image) -> Any:
+        """An image, in which a label's value may be a formula in the coordinates, t or u."""
+        values = table.values or {}
+        texts = [value for value in values.values() if isinstance(value, str)]
+        if not any(self._parsed(f"{key}.values", text).names for text in texts):
+            return self.image(key, table)
+        numbered = table.model_copy(update={"values": {own: i for i, own in enumerate(values)}})
+        places = self.domain.formula(self.image(key, numbered))
+        found, *others = (self._parsed(f"{key}.values", value) for value in values.values())
+        for place, formula in enumerate(others, start=1):
+            found = call("where", call("==", places, place), formula, found)
+        return found
 
     def image(self, key: str, table: Image, part: Callable[[Array], Array] = np.array) -> Any:
         """The values on an image's voxels, or on those that `part` copies out of it."""

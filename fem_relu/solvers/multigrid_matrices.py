@@ -26,7 +26,7 @@ def by_rows(matrix: Sparse) -> Rows:
 
 def by_bands(stencil: Stencil) -> Rows:
     """A stencil of degree 1 with no periodic axis. Its bands are shared, not copied."""
-    size, (band, shift, offsets) = stencil.space.size, stencil._table.T
+    size, (band, shift, offsets) = stencil.space.size, stencil.table.T
     values, places, columns = stencil.bands.ravel(), band * size + shift, np.empty(0, np.int32)
     return Rows(values, NO_INDICES, columns, places, offsets.copy(), len(offsets), size)
 

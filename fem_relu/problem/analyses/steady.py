@@ -10,6 +10,6 @@ from fem_relu.solvers.steady import solve_steady
 
 def run(setup: Setup, model: Model, system: System, observer: Observer) -> Answer:
     solution = solve_steady(system, setup.settings, model.find_kernel)
-    place = "the boundary" if system.mesh.kept is None else "some pieces of the domain"
-    notes = [f"Nothing holds u on {place}, so it has mean zero there."] * solution.floating
+    notes = ["Nothing fixes the level of u, or some motion of it, so its mean there is zero."]
+    notes *= solution.floating
     return Answer([solution.coefficients], solution.statistics, solution.reactions, notes=notes)

@@ -114,11 +114,11 @@ class Grading:
         """The sides where a few more cells would hardly lower the error."""
         return self.rates < min(SINGULAR_RATE, self.smooth_rate)
 
-    def reference(self) -> Array:
-        """Knots on which the error is much smaller, beside a singularity too."""
+    def reference(self, depth: float) -> Array:
+        """Knots on which the error is much smaller: beside a singularity, by about 2^depth."""
         factor = min(2, REFERENCE_GAIN ** (1 / (self.smooth_rate - 0.5)))
         widths = np.diff(self.knots)[self.beside_marks]
-        levels = np.minimum(6 / self.rates.clip(0.7), np.log2(32 * widths / self.narrowest))
+        levels = np.minimum(depth / self.rates.clip(0.7), np.log2(32 * widths / self.narrowest))
         knots = denser(self.knots, self.marks, factor)
         knots = graded(knots, self.sides, np.where(self.is_slow, levels, 0))
         gaps = np.abs(knots[Axis(knots).nearest_knots(self.witnesses)] - self.witnesses)

@@ -81,7 +81,9 @@ def solve_round(
         checker = _changed(setup, "eigen.count", eigen.count + spare_modes(len(gradings)))
     peak = _Peak(observer)
     result = solve_on(setup, setup.mesh(degree, [own.knots for own in gradings]), peak)
-    finer = checker.mesh(degree, [own.reference() for own in gradings])
+    # In a solid, each further level of grading is a whole layer of unknowns.
+    depth = 6 if len(gradings) <= 2 else 3
+    finer = checker.mesh(degree, [own.reference(depth) for own in gradings])
     comparison = compare(result, solve_on(checker, finer, observer))
     step_error = _step_error(result, step_tolerance, observer) if step_tolerance else 0.0
     # The reference has an error too: 2^-order of the one that is being measured.

@@ -61,6 +61,11 @@ def test_rows_at_round_off_are_marked_and_give_no_order(exact):
     found.plot()
 
 
+def test_the_rounding_of_a_reference_is_not_taken_for_an_error():
+    source = {"point_source": [{"at": [0.75], "strength": 1}]}
+    assert all(row.round_off for row in study(problem(1, tables=source), [8, 128], [2]).rows)
+
+
 def test_a_reference_gives_the_errors_that_the_exact_solution_does():
     known = problem(2, "sin(pi*x)*sin(pi*y)", {"boundary": [{"on": "all", "value": 0}]})
     hidden = problem(2, source="2*pi^2*sin(pi*x)*sin(pi*y)")
@@ -172,6 +177,7 @@ def test_the_command_writes_every_format_and_keeps_names_as_text(tmp_path, capsy
         ("--vary k=1,2", "no such parameter"),
         ("--vary k", "KEY=A,B"),
         ("--vary grid.cells=4,8", "`cells`"),
+        ("--cells 4,8 --set grid.tolerance=1e-3", "no effect"),
         ("--cells 8,100000000", "memory"),
     ],
 )

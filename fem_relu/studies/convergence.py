@@ -19,6 +19,7 @@ from fem_relu.problem.observer import Observer
 from fem_relu.problem.result import Result
 from fem_relu.studies import tables
 from fem_relu.studies.reference import distances, solve_reference
+from fem_relu.studies.rounding import Rounding
 from fem_relu.studies.rows import Row, Series
 from fem_relu.studies.smoothness import Smoothness
 from fem_relu.studies.solving import solve_setup
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 Counts = int | Sequence[int] | None
 
+GRID_KEYS = {"grid.cells", "grid.tolerance", "grid.max_unknowns"}
 QUICK = 3.0
 """A solve of up to so many seconds may be repeated, to time it fairly."""
 
@@ -52,8 +54,11 @@ class Study:
     ) -> None:
         self.problem, changes = load(problem, changes), changes or {}
         degrees = changes.get("grid.degree") if degrees is None else degrees
-        if cells is None and "grid.cells" in changes and not (steps or vary):
-            raise InputError("grid.cells: a study sets that itself; list them as `cells`")
+        idle = sorted(GRID_KEYS & {*changes, *(vary or {})})
+        if idle and (cells is not None or not (steps or vary)):
+            raise InputError(
+                f"{idle[0]}: has no effect in a sweep over cells; list them as `cells`"
+            )
         self.series = [Series(own) for own in plan(self.problem, cells, degrees, steps, vary or {})]
         self.references: list[str] = []
         self.failures: list[str] = []
@@ -78,7 +83,7 @@ class Study:
         """Do the work, and pause each time that a row is added or completed."""
         total = sum(len(series.runs) for series in self.series)
         for variant, group in groupby(self.series, key=lambda series: series.variant):
-            for series in (own := list(group)):
+            for series in group:
                 for run in series.runs[series.tried :]:
                     done = sum(other.tried for other in self.series)
                     stage = Stage(observer, f"row {done + 1} of {total}", done / total)
@@ -87,8 +92,6 @@ class Study:
                     yield
             if variant in self._waiting:
                 self._measure_by_reference(variant, Stage(observer, "the finer reference"))
-                for series in own:
-                    series.update()
                 del self._waiting[variant]
                 yield
 
@@ -133,6 +136,9 @@ class Study:
         for index, (result, row) in enumerate(zip(results, rows, strict=True)):
             observer.progress("measuring errors", index / len(rows))
             row.errors = distances(result, reference)
+        for series in self.series:
+            if series.variant is variant:
+                series.blur(Rounding(reference).of_errors())
         space, time = reference.mesh.space, reference.setup.tables.time
         steps = f" and {time.steps} steps" if time and time.steps else ""
         self.references.append(

@@ -61,7 +61,8 @@ def solve_reference(runs: Sequence[Run], results: Sequence[Result], observer: Ob
 def _finer_knots(setup: Setup, finest: Result, index: int, knots: Array, factor: float) -> Array:
     """More knots, graded towards singularities: there even twice the cells gain little."""
     name, levels = setup.domain.names[index], 6 if setup.domain.dimension <= 2 else 3
-    poles = poles_of(setup)[name]
+    # On a line, a point source only makes a kink, for which there is a break.
+    poles = poles_of(setup)[name] if setup.domain.dimension > 1 else []
     breaks = knots[np.unique(Axis(knots).nearest_knots(marks_of(setup, name, [])))]
     finer, sides = denser(knots, breaks, factor), sides_of(breaks)
     if len(sides) <= FEW_SIDES:

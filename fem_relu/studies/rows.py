@@ -69,10 +69,15 @@ class Series:
         self._noise = rounding.of_quantities()
         self._floors.append(rounding.of_errors())
         self.rows.append(row)
-        self.update()
+        self._update()
         return row
 
-    def update(self) -> None:
+    def blur(self, floors: dict[str, float]) -> None:
+        """Allow for the rounding of the reference that the errors were measured against."""
+        self._floors = [{kind: own[kind] + floors[kind] for kind in own} for own in self._floors]
+        self._update()
+
+    def _update(self) -> None:
         """Work out the widths and the orders from the errors."""
         for row, width, floors in zip(self.rows, self._widths(), self._floors, strict=True):
             row.width = width

@@ -45,12 +45,15 @@ def command(
     from fem_relu.problem.loading import read_settings
     from fem_relu.studies.convergence import Study
 
+    varied = dict(map(_varied, vary or []))
+    if len(varied) < len(vary or []):
+        raise InputError("--vary: give each key once, with commas between its values")
     study = Study(
         problem,
         _numbers("--cells", cells, by_axis=True),
         _numbers("--degrees", degrees),
         _numbers("--steps", steps),
-        dict(map(_varied, vary or [])),
+        varied,
         read_settings(settings),
     )
     files = [] if no_files else [out / f"{study.problem.name}-study{own}" for own in SUFFIXES]

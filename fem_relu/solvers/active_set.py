@@ -14,7 +14,7 @@ from fem_relu.solvers.complementarity import Complementarity, Iterate, length
 from fem_relu.solvers.saddle import saddle_inverse
 from fem_relu.solvers.settings import UnsuitableError
 
-MAX_STEPS = 60
+MAX_STEPS = 120
 PATIENCE = 10
 """Steps that may pass without a new least error."""
 ROUGH_REDUCTION = 0.1

@@ -14,7 +14,7 @@ from fem_relu.basis.tensor import from_rows, kronecker
 Products = Sequence[Sequence[Matrix]]
 """A sum of Kronecker products, with one matrix for each product and axis."""
 
-LEAST_SHRINKING = 0.7
+LEAST_SHRINKING = 0.55
 """A coarser space has at most this share of the cells."""
 
 

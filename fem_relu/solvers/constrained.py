@@ -60,7 +60,8 @@ class ConstrainedSolver:
         lower[self._held] = upper[self._held] = start.ravel()[self._held]
         row_limits = constraints.row_lower, constraints.row_upper
         if self._level is None:
-            self._level = Level(self.operator, self._pins, self._methods(has_bounds(lower, upper)))
+            methods = self._methods(has_bounds(lower, upper), has_bounds(*row_limits))
+            self._level = Level(self.operator, self._pins, methods)
             weakref.finalize(self, self._level.release)
         level = self._level
         problem = Complementarity(level, load.ravel(), (lower, upper), constraints.rows, row_limits)
@@ -82,11 +83,14 @@ class ConstrainedSolver:
         statistics = Statistics(method, reason, outcome.steps, found.error / (origin.error or 1))
         return values.reshape(load.shape), statistics, self._forces(problem, found, values, origin)
 
-    def _methods(self, faces_change: bool) -> list[str]:
+    def _methods(self, faces_change: bool, rows_change: bool) -> list[str]:
         """How to solve the faces, in the order in which to try."""
         method, operator = self.settings.method, self.operator
-        if method not in ("auto", "qp"):
-            return [method, "direct"] if method != "banded" and method != "sparse" else [method]
+        has_one_face = operator.is_symmetric and not (faces_change or rows_change)
+        if method in ("banded", "sparse"):
+            return [method]
+        if method != "auto" and (method != "qp" or has_one_face):
+            return [method, "direct"]
         if operator.space.dimension == 1 or operator.size * bandwidth(operator) ** 2 <= QUICK_BAND:
             return ["direct"]
         if not faces_change:

@@ -12,8 +12,9 @@ from fem_relu.basis import Axis, Space, Spline
 from fem_relu.basis.limited import limited_coefficients
 from fem_relu.basis.tensor import open_grid
 from fem_relu.problem.constraints import discretise
-from fem_relu.solvers.coarsening import refinement
+from fem_relu.solvers.coarsening import GalerkinOperator, refinement
 from fem_relu.solvers.constrained import ConstrainedSolver
+from fem_relu.solvers.constraints import Constraints
 from fem_relu.solvers.levels import Level
 from fem_relu.solvers.quadratic import to_cvxopt
 from fem_relu.solvers.settings import Settings
@@ -89,6 +90,21 @@ def test_convection_meets_the_complementarity_conditions(method):
     assert np.abs(values - (values - forces).clip(limits.lower, limits.upper))[
         system.free
     ].max() == pytest.approx(0, abs=1e-10)
+
+
+@pytest.mark.parametrize("method", ["auto", "qp"])
+def test_an_active_set_that_cycles_hands_over_to_cvxopt(method):
+    # Plain active-set steps go round a cycle on this matrix, which is definite but no M-matrix.
+    matrix = np.array([[4.0, 5, -5], [5, 9, -5], [-5, -5, 7]])
+    line = solve(WAVY, {"domain.box": {"x": [0, 1]}, "grid.cells": 2, "equation.source": 0})
+    operator = GalerkinOperator(
+        line.mesh.space, scipy.sparse.csr_array(matrix), line.system.operator()
+    )
+    solver = ConstrainedSolver(operator, np.ones((1, 3), bool), Settings(method))
+    ceiling = Constraints.none((1, 3)).with_bounds(upper=0)
+    values, statistics, _ = solver.solve(np.array([[-2.0, -1, 3]]), np.zeros((1, 3)), ceiling)
+    assert values[0] == pytest.approx([-0.5, 0, 0])
+    assert statistics.method.startswith("qp")
 
 
 @pytest.mark.parametrize("degree", [1, 2])

@@ -24,6 +24,7 @@ from fem_relu.solvers.steady import FindKernel
 WARM_STEPS = 8
 """After this many steps from a warm start, a coarser grid is the quicker way on."""
 POLISHING_STEPS = 12
+RESTARTS = 3
 SINGULAR = 1e-4
 """If rounding in the step leaves this share of the first residual, the forces are noise."""
 SMOOTHED_DEGREE = 5
@@ -74,11 +75,6 @@ class ConstrainedSolver:
             outcome, method, reason = self._search(problem, origin, constraints, warm)
         found = outcome.best
         values = problem.on_sides(found).clip(lower, upper)
-        if EPSILON * length((values - origin.values) * level.roots) > SINGULAR * origin.error:
-            raise SolveError(
-                "the constrained solver did not converge: the matrix is singular to working "
-                "precision, so rounding hides where the constraints act; use fewer cells"
-            )
         method += f"+{level.faces.name}" if level.faces else ""
         statistics = Statistics(method, reason, outcome.steps, found.error / (origin.error or 1))
         return values.reshape(load.shape), statistics, self._forces(problem, found, values, origin)
@@ -117,23 +113,13 @@ class ConstrainedSolver:
                 outcome = active_set(problem, guess or outcome.best, goal)
                 reason = "coarser grids outline the contact set" if guess else "the grid is small"
             steps += outcome.steps
-            if outcome.converged:
+            if outcome.converged and not _is_noise(problem, origin, outcome.best):
                 return replace(outcome, steps=steps), "active-set", reason
         if problem.has_rows:
             feasibility.require_feasible(problem, constraints, self.free)
-        from fem_relu.solvers.interior import interior_point
-
-        interior = interior_point(problem, origin)
-        # An interior point only nears its bounds. A few active-set steps land on them.
-        polished = active_set(problem, interior.best, goal, POLISHING_STEPS)
-        if not (polished.converged or interior.converged):
-            raise SolveError(
-                "the constrained solver did not converge: the residual stalled at "
-                f"{polished.best.error / origin.error:.1e}. The energy may have no minimum, as "
-                "with a negative reaction, or with a load that no constraint resists"
-            )
+        outcome = _by_interior_point(problem, origin, goal)
         reason = "it was asked for" if asked else "the active set did not settle"
-        return replace(polished, steps=steps + interior.steps + polished.steps), "qp", reason
+        return replace(outcome, steps=steps + outcome.steps), "qp", reason
 
     def _forces(
         self, problem: Complementarity, found: Iterate, values: Array, origin: Iterate
@@ -166,6 +152,40 @@ class ConstrainedSolver:
         return Forces(
             bounds.reshape(shape), multipliers / problem.row_scale, total.reshape(shape), residuals
         )
+
+
+def _by_interior_point(problem: Complementarity, origin: Iterate, goal: Goal) -> Outcome:
+    """cvxopt's status speaks of its own scaling, so its answer is judged here as well."""
+    from fem_relu.solvers.interior import interior_point
+
+    start, steps, lenient = origin, 0, replace(goal, tolerance=goal.tolerance**0.5)
+    for _ in range(RESTARTS):
+        interior = interior_point(problem, start)
+        # An interior point only nears its bounds. A few active-set steps land on them.
+        polished = active_set(problem, interior.best, goal, POLISHING_STEPS)
+        found, steps = polished.best, steps + interior.steps + polished.steps
+        if _is_noise(problem, origin, found):
+            raise SolveError(
+                "the constrained solver did not converge: the matrix is singular to working "
+                "precision, so rounding hides where the constraints act. That happens on too many "
+                "cells, and where strong convection enters through a side that nothing holds"
+            )
+        # Where a gap and its force both vanish, each is only the root of their product.
+        if polished.converged or (interior.converged and found.error <= lenient.target(found)):
+            return Outcome(found, steps, True)
+        if not found.error < start.error:
+            break
+        start = problem.judged(found.values.clip(problem.lower, problem.upper))
+    raise SolveError(
+        "the constrained solver did not converge: the residual stalled at "
+        f"{found.error / origin.error:.1e}. The energy may have no minimum, as with a negative "
+        "reaction, or with a load that no constraint resists"
+    )
+
+
+def _is_noise(problem: Complementarity, origin: Iterate, found: Iterate) -> bool:
+    step = (found.values - origin.values) * problem.level.roots
+    return EPSILON * length(step) > SINGULAR * origin.error
 
 
 def _has_inequalities(problem: Complementarity) -> bool:

@@ -119,7 +119,9 @@ class FullEvolution:
 
     def _prepared(self, step: float) -> RepeatedSolver:
         operator = self.system.operator(weights=self._weights_for(step))
-        return RepeatedSolver(operator, self.system.free, self.data.settings, self.is_constrained)
+        return RepeatedSolver(
+            operator, self.system.free, self.data.settings, self.is_constrained, lasting=True
+        )
 
     def stage(self, time: float, bases: Array, step: float) -> Array:
         step, rows = rounded(step), predicted(bases, step)

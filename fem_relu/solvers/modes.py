@@ -2,38 +2,31 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fem_relu.arrays import Array
-from fem_relu.assembly.mesh import Mesh
 from fem_relu.assembly.operator import Operator
 from fem_relu.assembly.system import System
-from fem_relu.basis import Axis, Space, apply
 from fem_relu.basis.tensor import solve_along
 from fem_relu.errors import InputError, SolveError
 from fem_relu.memory import require_memory
 from fem_relu.parallel import for_each
-from fem_relu.solvers.linear import LinearSolver
 from fem_relu.solvers.lobpcg import Preconditioner, lobpcg
 from fem_relu.solvers.modal import ModalBasis
 from fem_relu.solvers.settings import Settings, Statistics, UnsuitableError
+from fem_relu.solvers.sketch import Sketch
+from fem_relu.solvers.spectrum import (
+    Modes,
+    dense_pencil,
+    general_modes,
+    low_shift,
+    lowest_real,
+    shifted_solver,
+)
 
 DENSE_SIZE = 700
-GUARDS = 2
-"""Random vectors in the block, so that a mode which the coarse grid lacks is still found."""
 COARSE_DEGREE = 4
-COARSENING = 8
-
-
-@dataclass
-class Modes:
-    """Rising eigenvalues, and their `shapes`, with u . M u = 1."""
-
-    eigenvalues: Array
-    shapes: Array
-    statistics: Statistics
 
 
 def solve_modes(
@@ -92,24 +85,21 @@ def _lowest(
                 return _from_axes(ModalBasis(stiffness, [mass], free), count)
     else:
         # An unknown name is refused even where no solver turns out to be needed.
-        _shifted_solver(system, _shift(stiffness, mass, free), settings).prepared()
+        shifted_solver(system, low_shift(stiffness, mass, free), settings).prepared()
     width = count + max(3, count // 5)
-    if unknowns <= (DENSE_SIZE if is_definite else DENSE_SIZE // 3) or unknowns < 5 * width:
-        return _dense(system, stiffness, mass, count, is_definite)
     if not is_definite:
-        return _arnoldi(system, stiffness, mass, count, settings)
-    start = np.random.default_rng(0).normal(size=(width + GUARDS, *system.shape)) * free
-    coarse = _coarse_shapes(system, width)
-    start[: len(coarse)] = coarse
-    gap = _shift(stiffness, mass, free)
-    lowest = min(np.vdot(x, stiffness @ x) / np.vdot(x, mass @ x) for x in start[:1])
-    smooth = Preconditioner(stiffness, mass, free, settings, min(lowest, 0), gap)
-    for row in start[len(coarse) :]:
-        row[...] = smooth((mass @ row) * free, thorough=False)
-        row /= np.abs(row).max()
-    values, vectors, statistics = lobpcg(
-        stiffness, mass, free, start.reshape(len(start), -1), count, settings, progress
-    )
+        is_small = unknowns <= max(DENSE_SIZE // 3, 5 * width)
+        return general_modes(system, stiffness, mass, count, settings, is_small)
+    if unknowns <= max(DENSE_SIZE, 5 * width):
+        return _dense(system, stiffness, mass, count)
+    precondition = Preconditioner(stiffness, mass, free, settings)
+    start = _coarse_shapes(system, width)
+    if len(start):
+        start = start.reshape(width, -1)
+    else:
+        precondition.fit(0.0, low_shift(stiffness, mass, free))
+        start = precondition.random(width)
+    values, vectors, statistics = lobpcg(precondition, start, count, progress)
     return Modes(values, vectors.reshape(count, *system.shape), statistics)
 
 
@@ -123,111 +113,22 @@ def _from_axes(basis: ModalBasis, count: int) -> Modes:
     return Modes(values[lowest] / mass, shapes, statistics)
 
 
-def _shift(stiffness: Operator, mass: Operator, free: Array) -> float:
-    """About the size of the lowest eigenvalue that is not zero."""
-    energies, masses = np.abs(stiffness.diagonal()[free]), np.abs(mass.diagonal()[free])
-    order = max((max(term.test.orders) for term in stiffness.terms), default=0)
-    return float(energies.sum() / masses.sum() / max(mass.space.cells) ** (2 * order)) or 1.0
+def _dense(system: System, stiffness: Operator, mass: Operator, count: int) -> Modes:
+    from scipy.linalg import LinAlgError, eigh
 
-
-def _shifted_solver(system: System, shift: float, settings: Settings) -> LinearSolver:
-    operator = system.operator(weights={0: 1.0, system.time_order: shift})
-    return LinearSolver(operator, system.free, settings)
-
-
-def _dense(
-    system: System, stiffness: Operator, mass: Operator, count: int, is_definite: bool
-) -> Modes:
-    from scipy.linalg import LinAlgError, eig, eigh
-
-    free = np.flatnonzero(system.free)
-    require_memory(60 * len(free) ** 2, "so many modes")
-    energy, weight = (own.to_sparse()[free][:, free].toarray() for own in (stiffness, mass))
-    statistics = Statistics("dense", "the modes are many for so few unknowns", 0, 0.0)
-    if not is_definite:
-        scale = np.abs(energy).max() / np.abs(weight).max()
-        values, vectors = eig(energy, scale * weight)
-        return _real_modes(system, mass, scale * values, vectors.T, count, statistics)
+    energy, weight = dense_pencil(system, stiffness, mass)
+    statistics = Statistics("dense", "the unknowns are few", 0, 0.0)
     # M x = m (K + s M) x keeps the low eigenvalues clear of the rounding of the high ones.
-    shift = _shift(stiffness, mass, system.free)
+    shift = low_shift(stiffness, mass, system.free)
     for _ in range(60):
         with suppress(LinAlgError):
             np.linalg.cholesky(energy + shift * weight)
-            largest = [len(free) - count, len(free) - 1]
+            largest = [len(energy) - count, len(energy) - 1]
             vectors = eigh(weight, energy + 2 * shift * weight, subset_by_index=largest)[1].T
             values = np.sum(vectors @ energy * vectors, 1) / np.sum(vectors @ weight * vectors, 1)
-            return _real_modes(system, mass, values, vectors, count, statistics)
+            return lowest_real(system, mass, values, vectors, count, statistics)
         shift *= 4
     raise SolveError("the eigenvalues did not converge: they have no lower bound")
-
-
-def _arnoldi(
-    system: System, stiffness: Operator, mass: Operator, count: int, settings: Settings
-) -> Modes:
-    """The largest eigenvalues of (K + s M)^-1 M, which needs no symmetry and no definite mass."""
-    from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
-
-    free = system.free
-    shift = _shift(stiffness, mass, free) + _deepest_well(system, stiffness, mass)
-    solver = _shifted_solver(
-        system, shift, replace(settings, tolerance=settings.tolerance or 1e-12)
-    )
-    solves: list[Statistics] = []
-
-    def inverted(vector: Array) -> Array:
-        whole = np.zeros(system.shape)
-        whole[free] = vector
-        solution, statistics = solver.solve(shift * (mass @ whole))
-        solves.append(statistics)
-        return solution[free]
-
-    size = system.unknowns
-    operator = LinearOperator((size, size), inverted, dtype=float)
-    start = np.random.default_rng(0).normal(size=size)
-    try:
-        values, vectors = eigs(operator, count + 2, v0=start, tol=1e-11, maxiter=300)
-    except ArpackError:
-        raise SolveError("the eigenvalues did not converge in Arnoldi's method") from None
-    values = shift / np.where(np.abs(values) > 1e-12 * np.abs(values).max(), values, np.nan) - shift
-    reason = "the problem is not symmetric, or its mass vanishes somewhere"
-    statistics = Statistics(f"arnoldi+{solves[-1].method}", reason, len(solves), 1e-11)
-    return _real_modes(system, mass, values, vectors.T, count, statistics)
-
-
-def _deepest_well(system: System, stiffness: Operator, mass: Operator) -> float:
-    """How far the terms in u itself can pull an eigenvalue below zero."""
-    own = [term for term in stiffness.terms if not any(term.test.orders + term.pair[1].orders)]
-    pulls = Operator(system.mesh, own, system.components).diagonal()[system.free]
-    masses = mass.diagonal()[system.free]
-    return float(np.max(-pulls[masses > 0] / masses[masses > 0], initial=0))
-
-
-def _real_modes(
-    system: System,
-    mass: Operator,
-    values: Array,
-    vectors: Array,
-    count: int,
-    statistics: Statistics,
-) -> Modes:
-    """The lowest of some eigenpairs over the free coefficients, which must be real."""
-    finite = np.flatnonzero(np.isfinite(values))
-    if len(finite) < count:
-        raise InputError(f"eigen.count: the mass leaves only {len(finite)} modes on this grid")
-    lowest = finite[np.argsort(values[finite].real, kind="stable")[:count]]
-    values, vectors = values[lowest], vectors[lowest]
-    if (np.abs(values.imag) > 1e-7 * np.abs(values).max()).any():
-        worst = values[np.abs(values.imag).argmax()]
-        raise InputError(
-            f"eigen: the velocity makes an eigenvalue complex ({worst:.6g}), and only real "
-            "eigenvalues are supported"
-        )
-    shapes = np.zeros((count, *system.shape))
-    # Rounding may turn a repeated eigenvalue into a conjugate pair, whose parts are both modes.
-    shapes[:, system.free] = vectors.real + vectors.imag
-    for shape in shapes:
-        shape /= abs(np.vdot(shape, mass @ shape)) ** 0.5
-    return Modes(values.real, shapes, statistics)
 
 
 def _coarse_shapes(system: System, count: int) -> Array:
@@ -237,35 +138,19 @@ def _coarse_shapes(system: System, count: int) -> Array:
     """
     space, none = system.space, np.empty((0, *system.shape))
     degree = max(space.degree, COARSE_DEGREE - (space.dimension > 2))
-    least = int(np.ceil((4 if space.dimension > 2 else 7) * count ** (1 / space.dimension)))
-    axes = [_thinned(axis, least, degree) for axis in space]
-    if np.prod([axis.size for axis in axes]) * COARSENING > space.size:
-        return none
+    cells = int(np.ceil((4 if space.dimension > 2 else 7) * count ** (1 / space.dimension)))
     try:
-        mesh = Mesh(system.mesh.domain, Space(axes))
-        coarse = System(mesh, system.form, system.fixed)
-    except InputError:
+        sketch = Sketch(system, cells, degree)
+    except UnsuitableError:
         return none
-    if coarse.unknowns < 5 * count:
+    if sketch.coarse.unknowns < 5 * count:
         return none
-    shapes = _lowest(coarse, count, Settings(tolerance=1e-8), lambda iterations: None).shapes
-    transfers = [own.matrix(axis.greville) for own, axis in zip(mesh.space, space, strict=True)]
+    shapes = _lowest(sketch.coarse, count, Settings(tolerance=1e-7), lambda iterations: None).shapes
 
     def refined(shape: Array) -> Array:
-        values = apply([None, *transfers], shape)
+        values = sketch.values(shape)
         for index, axis in enumerate(space, start=1):
-            values = solve_along(axis.interpolate, values, index)
+            values = solve_along(axis.interpolate, values, index) if space.degree > 1 else values
         return values * system.free
 
     return np.stack(for_each(refined, list(shapes)))
-
-
-def _thinned(axis: Axis, cells: int, degree: int) -> Axis:
-    """The axis with about `cells` cells, and with its breaks."""
-    marks = np.union1d([0, axis.cells], axis.nearest_knots(axis.breaks)).astype(int)
-    stretches = zip(marks[:-1], marks[1:], strict=True)  # noqa: RUF007
-    picks = [
-        np.linspace(start, end, 1 + -(-(end - start) * cells // axis.cells)).round()
-        for start, end in stretches
-    ]
-    return axis.changed(axis.knots[np.unique(np.concatenate(picks)).astype(int)], degree)

@@ -13,9 +13,9 @@ from fem_relu.arrays import Array
 from fem_relu.errors import SolveError
 from fem_relu.memory import require_memory
 from fem_relu.solvers.blocks import gram, mix
-from fem_relu.solvers.linear import LinearSolver
 from fem_relu.solvers.modal_evolution import Drive, ModalEvolution
 from fem_relu.solvers.settings import Statistics, UnsuitableError
+from fem_relu.solvers.two_grid import TwoGridSolver
 
 DEPTH = 50
 """The most vectors for each load."""
@@ -59,10 +59,14 @@ def reduced_evolution(
     if room < DEPTH * len(loads) / 2 or not loads:
         raise UnsuitableError("the steps take fewer solves")
     require_memory(8 * room * free.size, "the reduced basis")
-    solver = LinearSolver(system.operator(weights={0: 1, 1: shift}), system.free, data.settings)
+    if not (data.load and len(data.load.vectors)) and not len(drive.held.vectors):
+        # Nothing feeds the solution, so what is left of it at the end may be small.
+        tolerance = max(1e-3 * tolerance, 1e-13)
+    solver = TwoGridSolver(data, shift)
     rows, energies = np.empty((room, free.size)), np.zeros((room, room))
     forces = np.zeros((len(drive.vectors), room))
     count, iterations, change, previous = 0, 0, 1.0, np.zeros((1, 0))
+    moved = 1.0
     if not system.held.any():
         # With the constant among the vectors, the heat of an insulated body is kept exactly.
         count, rows[0] = 1, free / (free @ (mass @ free)) ** 0.5
@@ -75,7 +79,7 @@ def reduced_evolution(
                 break
             load = loads.popleft().reshape(system.shape)
             try:
-                solution, statistics = solver.solve(load, None, min(0.3 * tolerance / change, 0.03))
+                solution, statistics = solver.solve(load, min(2 * tolerance / change, 0.05))
             except SolveError as error:
                 raise UnsuitableError(str(error)) from None
             iterations += statistics.iterations
@@ -93,7 +97,9 @@ def reduced_evolution(
         current = course(evolution)[:, evolution.held :] @ basis.turn.T
         moves = current - np.pad(previous, [(0, 0), (0, count - previous.shape[1])])
         sizes = np.linalg.norm(current, axis=1).max() or 1.0
-        change, previous = float(np.linalg.norm(moves, axis=1).max() / sizes), current
+        moved, before = float(np.linalg.norm(moves, axis=1).max() / sizes), moved
+        # What is left is the next move, if they go on shrinking as they did.
+        change, previous = moved * float(np.clip(moved / before, 0.1, 1)), current
         if change <= tolerance or not loads:
             evolution.statistics = Statistics(found.method, reason, iterations, change)
             return evolution

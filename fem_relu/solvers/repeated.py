@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 SMALL_ENTRIES = 400_000
 """Up to this many entries, one sparse product is quicker than the operator's own."""
+MULTIGRID_SIZE = 50_000
+QUICK_TRIAL = 7
 
 
 def quick_product(operator: Operator) -> Callable[[Array], Array]:
@@ -27,11 +30,33 @@ def quick_product(operator: Operator) -> Callable[[Array], Array]:
     return lambda vector: (matrix @ vector.ravel()).reshape(vector.shape)
 
 
+def for_many_solves(operator: Operator, free: Array, settings: Settings) -> LinearSolver:
+    """The solver that `auto` picks or, if a trial shows that one to be slow, multigrid.
+
+    A transform fits K + s M badly where the ratio of their coefficients varies. For one solve
+    that costs less than setting up multigrid, and for many it costs more.
+    """
+    solver = LinearSolver(operator, free, settings)
+    is_scalar = operator.components == operator.space.degree == 1 and operator.is_symmetric
+    may_choose = settings.method == "auto" and is_scalar and operator.size >= MULTIGRID_SIZE
+    if not may_choose or (method := solver.prepared()[0]).exact or method.name == "multigrid":
+        return solver
+    is_quick = solver.solve(free.astype(float), None, 0.05)[1].iterations <= QUICK_TRIAL
+    return (
+        solver if is_quick else LinearSolver(operator, free, replace(settings, method="multigrid"))
+    )
+
+
 class RepeatedSolver:
     """Corrections d with A d = r. A direct method that has passed its check once is trusted."""
 
     def __init__(
-        self, operator: Operator, free: Array, settings: Settings, constrained: bool = False
+        self,
+        operator: Operator,
+        free: Array,
+        settings: Settings,
+        constrained: bool = False,
+        lasting: bool = False,
     ) -> None:
         self.operator, self.free = operator, free
         self.statistics = Statistics("none", "nothing moves", 0, 0.0)
@@ -44,7 +69,7 @@ class RepeatedSolver:
 
             self._solver = module.ConstrainedSolver(operator, free, settings)
         else:
-            self._solver = LinearSolver(operator, free, settings)
+            self._solver = (for_many_solves if lasting else LinearSolver)(operator, free, settings)
 
     def product(self, vector: Array) -> Array:
         return (self.operator @ vector) * self.free.reshape(vector.shape)

@@ -41,6 +41,8 @@ class Schedule:
     tolerance: float | None = None
     frames: int = FRAMES
     samples: int = 0
+    loosest: float = 1e-5
+    """The most that the tolerance may be, if it is left to suit the grid."""
 
 
 @dataclass
@@ -135,7 +137,7 @@ class _Run:
         """Below the error that the grid can reach, within what is affordable."""
         space = self.data.system.space
         tightest = 1e-6 if self.constraints or self.data.order > 1 else 1e-7
-        return float(np.clip(max(space.cells) ** -(space.degree + 1.0), tightest, 1e-5))
+        return min(max(max(space.cells) ** -(space.degree + 1.0), tightest), self.schedule.loosest)
 
     def _floor(self, inertia: Inertia) -> float:
         """By default a wave's steps need not outdo the grid on the shortest waves that it holds."""

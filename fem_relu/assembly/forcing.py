@@ -17,6 +17,8 @@ from fem_relu.expressions import (
     Points,
     Program,
     call,
+    substitute,
+    symbol,
     walk,
     where,
 )
@@ -63,7 +65,18 @@ def split_load(system: System) -> Forcing | None:
 
 def split_held(system: System) -> Forcing | None:
     """The held values, if they are such a sum."""
-    return _split(system, [trace.value for trace in system.traces], system.held_from)
+    values = []
+    for trace in system.traces:
+        # On a side one coordinate is a number, which often leaves less to split.
+        name, planes = (
+            system.space.names[trace.face.index],
+            trace.face.region.planes[trace.face.index],
+        )
+        if planes and len(planes) == 1 and in_time(trace.value) is None:
+            values.append(substitute(trace.value, {symbol(name): planes[0]}))
+        else:
+            values.append(trace.value)
+    return _split(system, values, system.held_from)
 
 
 def _split(

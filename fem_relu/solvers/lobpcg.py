@@ -91,7 +91,7 @@ def lobpcg(
         vectors[used + row] = precondition(residual, iteration > SLOW)
         return abs(float(residual @ vectors[used + row]))
 
-    vectors[:width], used, active = start, width, np.arange(0)
+    vectors[:width], used, active, first = start, width, np.arange(0), 0
     _on_rows(multiply, range(width))
     floor = 1e-9 * np.median(np.abs(stiffness.diagonal()[free]) / mass.diagonal()[free])
     for iteration in range(MAX_ITERATIONS):
@@ -102,15 +102,16 @@ def lobpcg(
             mix(weights, rows[: weights.shape[1]], rows[:used])
         if iteration % REFRESH == REFRESH - 1:
             _on_rows(multiply, range(used))
-        reach = values[count] - values[0]
-        precondition.fit(float(values[0]), gap := float(max(0.05 * reach, floor)))
+        reach = values[count] - values[first]
+        precondition.fit(float(values[first]), gap := float(max(0.05 * reach, floor)))
         scales = np.abs(values).clip(gap, max(reach, gap))
-        if values[0] < -gap:
-            # Beside a deep well, the preconditioner understates the errors of the higher modes.
-            scales = np.abs(values).clip(1e-3 * gap, max(reach, gap))
-            scales *= np.minimum(1, 10 * scales / (values - values[0] + gap))
+        scales[:first] = np.abs(values[:first])
         shares = np.array(_on_rows(smooth, range(count), iteration <= SLOW)) / scales[:count]
-        if shares.max() <= tolerance and iteration:
+        # A preconditioner for the mode of a deep well suits no other, so move on once it is done.
+        is_deep = (shares <= tolerance) & (values[:count] < -0.5 * reach - floor)
+        passed = int(np.cumprod(is_deep[first:-1]).sum())
+        first += passed
+        if shares.max() <= tolerance and iteration and not passed:
             method = precondition.method
             found = Statistics(f"lobpcg+{method.name}", method.reason, iteration, shares.max())
             return values[:count], vectors[:count].copy(), found

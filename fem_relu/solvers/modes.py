@@ -11,7 +11,7 @@ from fem_relu.assembly.system import System
 from fem_relu.basis.tensor import solve_along
 from fem_relu.errors import InputError, SolveError
 from fem_relu.memory import require_memory
-from fem_relu.parallel import for_each
+from fem_relu.parallel import for_each, serial_blas
 from fem_relu.solvers.lobpcg import Preconditioner, lobpcg
 from fem_relu.solvers.modal import ModalBasis
 from fem_relu.solvers.settings import Settings, Statistics, UnsuitableError
@@ -45,7 +45,8 @@ def solve_modes(
             f"eigen.count: this grid has only {system.unknowns} modes; ask for fewer or refine it"
         )
     require_memory(16 * count * system.free.size, "the eigenvectors")
-    modes = _lowest(system, count, settings or Settings(), progress)
+    with serial_blas():
+        modes = _lowest(system, count, settings or Settings(), progress)
     for shape in modes.shapes:
         # The first large entry sets the sign, since the largest may have a twin of the other.
         sizes = np.abs(shape).ravel()
@@ -121,7 +122,7 @@ def _dense(system: System, stiffness: Operator, mass: Operator, count: int) -> M
     # M x = m (K + s M) x keeps the low eigenvalues clear of the rounding of the high ones.
     shift = low_shift(stiffness, mass, system.free)
     for _ in range(60):
-        with suppress(LinAlgError):
+        with suppress(LinAlgError), serial_blas():
             np.linalg.cholesky(energy + shift * weight)
             largest = [len(energy) - count, len(energy) - 1]
             vectors = eigh(weight, energy + 2 * shift * weight, subset_by_index=largest)[1].T

@@ -53,7 +53,7 @@ class Inertia:
         self.is_definite = bool(diagonal.min(where=self.system.free, initial=1) > 0)
         # Projecting in the mass's own norm keeps the heat that the initial state holds.
         self._weights: list[Term] = []
-        if self.system.is_linear and diagonal.min(where=self.system.mesh.active, initial=1) > 0:
+        if diagonal.min(where=self.system.mesh.active, initial=1) > 0:
             self._weights = [t for t in mass.terms if not any(t.test.orders + t.pair[1].orders)]
 
     def _mass(self, state: Sequence[Array], time: float) -> Operator:

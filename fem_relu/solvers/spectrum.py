@@ -9,6 +9,7 @@ from fem_relu.assembly.operator import Operator
 from fem_relu.assembly.system import System
 from fem_relu.errors import InputError, SolveError
 from fem_relu.memory import require_memory
+from fem_relu.parallel import serial_blas
 from fem_relu.solvers.linear import LinearSolver
 from fem_relu.solvers.settings import Settings, Statistics
 
@@ -68,7 +69,8 @@ def _all_pairs(system: System, stiffness: Operator, mass: Operator, trial: int) 
 
     energy, weight = (own.T if trial else own for own in dense_pencil(system, stiffness, mass))
     scale = np.abs(energy).max() / np.abs(weight).max()
-    values, vectors = eig(energy, scale * weight)
+    with serial_blas():
+        values, vectors = eig(energy, scale * weight)
     values = scale * np.where(np.abs(values) < 1e10, values, np.nan)
     return values, vectors.T, Statistics("dense", "the unknowns are few", 0, 0.0)
 
@@ -95,7 +97,8 @@ def _arnoldi(
     operator = LinearOperator((size, size), inverted, dtype=float)
     start = np.random.default_rng(trial).normal(size=size)
     try:
-        values, vectors = eigs(operator, count + 2, v0=start, tol=1e-11, maxiter=300)
+        with serial_blas():
+            values, vectors = eigs(operator, count + 2, v0=start, tol=1e-11, maxiter=300)
     except ArpackError:
         raise SolveError("the eigenvalues did not converge in Arnoldi's method") from None
     values = shift / np.where(np.abs(values) > 1e-12 * np.abs(values).max(), values, np.nan) - shift

@@ -111,7 +111,7 @@ class Stepper:
         return state
 
     def _require_progress(self, time: float, step: float) -> None:
-        if step < max(1e-14 * time, 1e-30 * self.timeline.end) or (
+        if step < max(1e-13 * time, 1e-30 * self.timeline.end) or (
             self.tally.rejected + self.tally.steps * bool(self.tolerance) > MAX_ATTEMPTS
         ):
             raise SolveError(

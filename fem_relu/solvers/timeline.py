@@ -92,11 +92,14 @@ class Timeline:
     def strongest(self) -> list[tuple[float, float]]:
         """Up to three times at which a datum is farthest from its start, and for how long."""
         changes = np.abs(self._signals - self._signals[:1])
-        found = {}
-        for change in changes.T:
-            duration = np.trapezoid(change, self._times) / change.max()
-            found[float(self._times[change.argmax()])] = max(float(duration), self.gap)
-        return list(found.items())[:3]
+        peaks = list(dict.fromkeys(changes.argmax(axis=0))) if changes.size else []
+        totals = np.trapezoid(changes, self._times, axis=0)
+        # The shortest of the durations, so that a pulse is never taken to last.
+        durations = [np.min(totals / changes[peak].clip(1e-200)) for peak in peaks]
+        return [
+            (float(self._times[peak]), float(np.clip(duration, self.gap, self.end)))
+            for peak, duration in zip(peaks[:3], durations, strict=False)
+        ]
 
 
 def _sampled(

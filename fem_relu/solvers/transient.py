@@ -12,6 +12,7 @@ from fem_relu.assembly.system import System
 from fem_relu.errors import InputError, TooLargeError
 from fem_relu.expressions import ZERO, Expression
 from fem_relu.expressions.jumps import distinct
+from fem_relu.parallel import serial_blas
 from fem_relu.solvers.constraints import Constraints
 from fem_relu.solvers.evolution import Data, FullEvolution
 from fem_relu.solvers.modal import ModalBasis
@@ -41,8 +42,6 @@ class Schedule:
     tolerance: float | None = None
     frames: int = FRAMES
     samples: int = 0
-    loosest: float = 1e-5
-    """The most that the tolerance may be, if it is left to suit the grid."""
 
 
 @dataclass
@@ -83,7 +82,8 @@ def solve_in_time(
     timeline = Timeline(system.mesh, [*formulas, *constraint_data], schedule.end)
     run = _Run(Data(system, settings or Settings()), schedule, timeline, constraints)
     given = [own or [ZERO] * system.components for own in (initial, initial_rate)]
-    return run.follow(given[: run.data.order], visit)
+    with serial_blas():
+        return run.follow(given[: run.data.order], visit)
 
 
 @dataclass
@@ -137,7 +137,7 @@ class _Run:
         """Below the error that the grid can reach, within what is affordable."""
         space = self.data.system.space
         tightest = 1e-6 if self.constraints or self.data.order > 1 else 1e-7
-        return min(max(max(space.cells) ** -(space.degree + 1.0), tightest), self.schedule.loosest)
+        return min(max(max(space.cells) ** -(space.degree + 1.0), tightest), 1e-5)
 
     def _floor(self, inertia: Inertia) -> float:
         """By default a wave's steps need not outdo the grid on the shortest waves that it holds."""

@@ -57,7 +57,7 @@ def run(setup: Setup, model: Model, system: System, observer: Observer) -> Answe
 
     course = solve_in_time(
         system,
-        Schedule(timing.end, table.steps, table.tolerance, frames, samples, _loosest(setup)),
+        Schedule(timing.end, table.steps, table.tolerance, frames, samples),
         timing.initial,
         timing.initial_rate,
         setup.settings,
@@ -77,11 +77,6 @@ def run(setup: Setup, model: Model, system: System, observer: Observer) -> Answe
         details={"stepping": details, **answer.details},
         notes=course.notes + answer.notes,
     )
-
-
-def _loosest(setup: Setup) -> float:
-    """Where the solver chooses the grid, the steps must leave room under its tolerance."""
-    return 0.1 * (setup.tables.grid.tolerance or 1e-6) if setup.is_adaptive else Schedule.loosest
 
 
 def _constraints(setup: Setup, system: System) -> Callable[[float], Constraints] | None:

@@ -204,3 +204,15 @@ def test_a_path_may_cross_a_periodic_seam():
 def test_a_source_in_a_sealed_pore_has_no_steady_state():
     with pytest.raises(InputError, match="one piece of the domain"):
         fem_relu.solve(across(pores()), {"equation.source": 1})
+
+
+@pytest.mark.parametrize("cells", [2, 3, 4])
+def test_a_pore_narrower_than_a_cell_is_still_held(cells):
+    assert fem_relu.solve(across(pores(), grid={"cells": cells})).fluxes["xmax"] >= 2 / 16 - 1e-12
+
+
+def test_the_value_of_a_label_may_be_a_formula(tmp_path):
+    np.save(tmp_path / "a.npy", [7, 9])
+    image = {"image": str(tmp_path / "a.npy"), "values": {7: "1/(1 + x)", 9: 4}}
+    result = fem_relu.solve(across(image, 1, grid={"cells": 2, "degree": 2}))
+    assert result.fluxes["xmax"] == pytest.approx(1 / (5 / 8 + 1 / 8), rel=1e-9)

@@ -17,21 +17,24 @@ JUMP = 0.25
 """A row that spans this share of a spline's range is a true jump, as between two held edges."""
 
 
-def single_valued(mesh: Mesh, expression: Expression) -> Expression:
-    """The expression, with each spline of the mesh given one value at each collapsed point."""
+def single_valued(mesh: Mesh, expression: Expression, spread: float | None = None) -> Expression:
+    """The expression, with each spline of the mesh given one value at each collapsed point.
+
+    `spread` is the range of a spline of which this process holds only a part.
+    """
     if not any(mesh.domain.collapsed_sides.values()):
         return expression
     tied: dict[Expression, Expression] = {}
     for node in walk(expression):
         if isinstance(node, Spline) and node.space is mesh.space:
-            coefficients = _tied(mesh, node.coefficients)
+            coefficients = _tied(mesh, node.coefficients.copy(), spread)
             if not np.array_equal(coefficients, node.coefficients):
                 tied[node] = Spline(node.space, coefficients, node.orders)
     return substitute(expression, tied)
 
 
-def _tied(mesh: Mesh, coefficients: Array) -> Array:
-    coefficients, spread = coefficients.copy(), np.ptp(coefficients[mesh.active])
+def _tied(mesh: Mesh, coefficients: Array, spread: float | None) -> Array:
+    spread = np.ptp(coefficients[mesh.active]) if spread is None else spread
     for label, merged in mesh.domain.collapsed_sides.items():
         index, side = mesh.domain.sides[label]
         layer = (*[slice(None)] * index, slice(-1, None) if side > 0 else slice(1))

@@ -22,6 +22,7 @@ QUICK_FILL = 4e6
 """Entries of sparse factors that are found in less time than multigrid's kernels take to load."""
 BEARABLE_FILL = 5e7
 MILD_CONTRAST = 30
+FEW_CUTS = 4
 MILD_DRIFT = 60
 PATIENCE = 80
 LAST_PATIENCE = 3000
@@ -88,6 +89,12 @@ class Chooser:
             reason = "convection dominates"
         elif not (elliptic and whole):
             reason = "the domain or its sides are cut" if elliptic else "an axis has no diffusion"
+            space = operator.space
+            # From degree 3, multigrid's set-up in a solid outweighs the steps that it saves.
+            is_costly = space.dimension > 2 and space.degree > 2
+            is_simple = elliptic and max(len(axis.breaks) for axis in space) <= FEW_CUTS
+            if is_costly and is_simple and max(m.contrast for m in self._models) <= MILD_CONTRAST:
+                yield self._diagonalised("a few planes cut the box", scaled=False)
         elif operator.space.dimension > 2 and any(operator.mesh.domain.collapsed_sides.values()):
             reason = "the cells are thin wedges round an axis"
         elif not self._is_rough:

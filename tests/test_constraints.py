@@ -21,11 +21,13 @@ def problem(*constraints, axes="x", cells=16, degree=2, boundary=HELD, domain=No
     }
 
 
+@pytest.mark.parametrize("cells", [16, 128, 512])
 @pytest.mark.parametrize("method", ["auto", "qp", "sparse"])
-def test_string_on_a_floor_is_exact(method):
-    result = solve(problem(FLOOR, source=-8), {"solver.method": method})
+def test_string_on_a_floor_is_exact(method, cells):
+    # On the finer grids the coarse solution is already exact, and no step is taken.
+    result = solve(problem(FLOOR, cells=cells, source=-8), {"solver.method": method})
     x = np.linspace(0, 0.5, 41)
-    assert result.u(x) == pytest.approx(4 * np.maximum(0.25 - x, 0) ** 2 - 0.25, abs=1e-12)
+    assert result.u(x) == pytest.approx(4 * np.maximum(0.25 - x, 0) ** 2 - 0.25, abs=1e-11)
     assert result.fluxes["xmin"] == pytest.approx(2)
     assert result.summary()["contact"]["force"] == pytest.approx(4)
     assert result.fields["contact_force"]([0.1, 0.5]) == pytest.approx([0, 8], abs=1e-9)

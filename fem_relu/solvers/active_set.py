@@ -6,6 +6,7 @@ symmetry. Without an M-matrix it can cycle, so it watches its error and says whe
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,49 +43,59 @@ class Outcome:
     converged: bool
 
 
+class Guess(NamedTuple):
+    """An iterate, with the face to try from it, which need not be the one that its forces mark."""
+
+    iterate: Iterate
+    sides: Array
+    row_sides: Array
+
+    @classmethod
+    def at(cls, iterate: Iterate) -> "Guess":
+        return cls(iterate, iterate.sides, iterate.row_sides)
+
+
 def active_set(
-    problem: Complementarity, iterate: Iterate, goal: Goal, max_steps: int = MAX_STEPS
+    problem: Complementarity, guess: Guess, goal: Goal, max_steps: int = MAX_STEPS
 ) -> Outcome:
-    """Iterate from a guess, whose sides need not be those that its own forces suggest."""
-    best, record, since, steps = iterate, np.inf, 0, 0
-    settled = not problem.has_bounds
+    best = iterate = guess.iterate
+    record, since, steps, settled = np.inf, 0, 0, not problem.has_bounds
     while iterate.error > goal.target(iterate):
         if steps == max_steps or since == PATIENCE:
             return Outcome(best, steps, False)
-        previous, steps = iterate, steps + 1
+        previous, steps = guess, steps + 1
         try:
-            iterate = newton_step(problem, previous, goal.target(previous), settled)
+            iterate = newton_step(problem, guess, goal.target(iterate), settled)
         except UnsuitableError:
             return Outcome(best, steps, False)
         if not np.isfinite(iterate.error):
             return Outcome(best, steps, False)
         # Going straight from one limit to the other is what makes two-sided problems cycle.
-        iterate.sides[iterate.sides * previous.sides < 0] = 0
-        iterate.row_sides[iterate.row_sides * previous.row_sides < 0] = 0
-        settled = np.array_equal(iterate.sides, previous.sides)
+        pairs = (iterate.sides, guess.sides), (iterate.row_sides, guess.row_sides)
+        guess = Guess(iterate, *(new * (new != -old) for new, old in pairs))
+        settled = np.array_equal(guess.sides, previous.sides)
         best = iterate if iterate.error < best.error else best
         since = 0 if iterate.error < 0.99 * record else since + 1
         record = min(record, iterate.error)
-        if iterate.error > previous.error / 2:
+        if iterate.error > previous.iterate.error / 2:
             if best.error <= 100 * best.rounding:
                 return Outcome(best, steps, True)
-            if since and settled and np.array_equal(iterate.row_sides, previous.row_sides):
+            if since and settled and np.array_equal(guess.row_sides, previous.row_sides):
                 return Outcome(best, steps, False)
     return Outcome(iterate, steps, True)
 
 
-def newton_step(
-    problem: Complementarity, iterate: Iterate, target: float, settled: bool
-) -> Iterate:
+def newton_step(problem: Complementarity, guess: Guess, target: float, settled: bool) -> Iterate:
     """Solve on the face that the sides mark: roughly, or to the `target` if they are `settled`."""
-    level, free, acting = problem.level, iterate.sides == 0, iterate.row_sides != 0
-    values, multipliers = problem.on_sides(iterate), iterate.multipliers * acting
+    level, free, acting = problem.level, guess.sides == 0, guess.row_sides != 0
+    values = problem.on_sides(guess.iterate.values, guess.sides)
+    multipliers = guess.iterate.multipliers * acting
     residual = problem.pushed(multipliers) - level.product(values)
     residual *= free
     rows, misses = None, np.empty(0)
     if acting.any():
         rows = problem.rows[acting]
-        limits = np.where(iterate.row_sides < 0, problem.row_lower, problem.row_upper)
+        limits = np.where(guess.row_sides < 0, problem.row_lower, problem.row_upper)
         misses = limits[acting] - rows @ values
     reduction = ROUGH_REDUCTION
     if settled and (size := length(residual / level.roots)):
@@ -95,7 +106,7 @@ def newton_step(
     return problem.judged(values, multipliers)
 
 
-def from_coarser_grids(problem: Complementarity, start: Array) -> Iterate | None:
+def from_coarser_grids(problem: Complementarity, start: Array) -> Guess | None:
     """A guess whose contact set is right to about a cell, or None if there is no coarser grid.
 
     An active-set step moves the edge of the contact set by about one cell, so with this guess the
@@ -106,7 +117,7 @@ def from_coarser_grids(problem: Complementarity, start: Array) -> Iterate | None
         return None
     origin = coarse.judged(transfer.sampled(start).clip(coarse.lower, coarse.upper))
     guess, goal = from_coarser_grids(coarse, origin.values), Goal(COARSE_TOLERANCE, origin.error)
-    outcome = active_set(coarse, guess or origin, goal)
+    outcome = active_set(coarse, guess or Guess.at(origin), goal)
     found = outcome.best
     if guess is None and not outcome.converged:
         from fem_relu.solvers.interior import interior_point
@@ -117,7 +128,6 @@ def from_coarser_grids(problem: Complementarity, start: Array) -> Iterate | None
     # The forces of an interpolated guess are noise, so take the contact set from the coarse one.
     share = problem.level.prolonged(found.sides * ~coarse.fixed)
     most = problem.level.prolonged(MAJORITY * ~coarse.fixed)
-    iterate.sides = ((share > most) & (problem.upper < np.inf)).astype(np.int8)
-    iterate.sides[((share < -most) & (problem.lower > -np.inf)) | problem.fixed] = -1
-    iterate.row_sides = found.row_sides
-    return iterate
+    sides = ((share > most) & (problem.upper < np.inf)).astype(np.int8)
+    sides[((share < -most) & (problem.lower > -np.inf)) | problem.fixed] = -1
+    return Guess(iterate, sides, found.row_sides)

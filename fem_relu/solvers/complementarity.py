@@ -13,7 +13,7 @@ from fem_relu.solvers.levels import Level
 EPSILON = float(np.finfo(float).eps)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Iterate:
     """A guess, judged. A side is -1 or 1 where a lower or an upper limit should act, else 0."""
 
@@ -75,11 +75,11 @@ class Complementarity:
         rounding = 8 * EPSILON * size
         return Iterate(values, multipliers, forces, sides, row_sides, error, energy, rounding)
 
-    def on_sides(self, iterate: Iterate) -> Array:
+    def on_sides(self, values: Array, sides: Array) -> Array:
         """The values, with those that should be at a bound put there."""
-        values = iterate.values.copy()
-        np.copyto(values, self.lower, where=iterate.sides < 0)
-        np.copyto(values, self.upper, where=iterate.sides > 0)
+        values = values.copy()
+        np.copyto(values, self.lower, where=sides < 0)
+        np.copyto(values, self.upper, where=sides > 0)
         return values
 
     def coarser(self) -> Complementarity | None:

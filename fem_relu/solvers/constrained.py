@@ -12,7 +12,7 @@ from fem_relu.assembly.system import System
 from fem_relu.errors import InputError, SolveError
 from fem_relu.parallel import serial_blas
 from fem_relu.solvers import feasibility
-from fem_relu.solvers.active_set import Goal, Outcome, active_set, from_coarser_grids
+from fem_relu.solvers.active_set import Goal, Guess, Outcome, active_set, from_coarser_grids
 from fem_relu.solvers.complementarity import EPSILON, Complementarity, Iterate, has_bounds, length
 from fem_relu.solvers.constraints import Constraints, Forces
 from fem_relu.solvers.direct import bandwidth
@@ -74,7 +74,7 @@ class ConstrainedSolver:
                 raise SolveError("the load is so large that the residual overflows")
             outcome, method, reason = self._search(problem, origin, constraints, warm)
         found = outcome.best
-        values = problem.on_sides(found).clip(lower, upper)
+        values = problem.on_sides(found.values, found.sides).clip(lower, upper)
         method += f"+{level.faces.name}" if level.faces else ""
         statistics = Statistics(method, reason, outcome.steps, found.error / (origin.error or 1))
         return values.reshape(load.shape), statistics, self._forces(problem, found, values, origin)
@@ -103,14 +103,14 @@ class ConstrainedSolver:
     ) -> tuple[Outcome, str, str]:
         goal, steps, asked = Goal(self.tolerance, origin.error), 0, self.settings.method == "qp"
         if not asked or origin.error <= goal.target(origin) or not _has_inequalities(problem):
-            outcome = Outcome(origin, 0, False)
+            outcome, first = Outcome(origin, 0, False), Guess.at(origin)
             if not problem.has_bounds:
-                outcome, reason = active_set(problem, origin, goal), "no bound moves the solution"
+                outcome, reason = active_set(problem, first, goal), "no bound moves the solution"
             elif warm or origin.error <= goal.target(origin):
-                outcome, reason = active_set(problem, origin, goal, WARM_STEPS), "a guess was near"
+                outcome, reason = active_set(problem, first, goal, WARM_STEPS), "a guess was near"
             if not outcome.converged and problem.has_bounds:
                 steps, guess = outcome.steps, from_coarser_grids(problem, origin.values)
-                outcome = active_set(problem, guess or outcome.best, goal)
+                outcome = active_set(problem, guess or Guess.at(outcome.best), goal)
                 reason = "coarser grids outline the contact set" if guess else "the grid is small"
             steps += outcome.steps
             if outcome.converged and not _is_noise(problem, origin, outcome.best):
@@ -162,7 +162,7 @@ def _by_interior_point(problem: Complementarity, origin: Iterate, goal: Goal) ->
     for _ in range(RESTARTS):
         interior = interior_point(problem, start)
         # An interior point only nears its bounds. A few active-set steps land on them.
-        polished = active_set(problem, interior.best, goal, POLISHING_STEPS)
+        polished = active_set(problem, Guess.at(interior.best), goal, POLISHING_STEPS)
         found, steps = polished.best, steps + interior.steps + polished.steps
         if _is_noise(problem, origin, found):
             raise SolveError(

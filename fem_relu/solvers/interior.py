@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 
 from fem_relu.arrays import Array
-from fem_relu.solvers.active_set import Outcome, newton_step
+from fem_relu.solvers.active_set import Guess, Outcome, newton_step
 from fem_relu.solvers.complementarity import Complementarity, Iterate
 from fem_relu.solvers.quadratic import to_cvxopt
 from fem_relu.solvers.saddle import saddle_inverse
@@ -53,7 +53,7 @@ def interior_point(problem: Complementarity, origin: Iterate) -> Outcome:
 def _expected_sizes(problem: Complementarity, origin: Iterate) -> tuple[float, float]:
     """The largest scaled move and force, as one active-set step foretells them."""
     roots = problem.level.roots
-    trial = newton_step(problem, origin, 0.1 * origin.error, settled=False)
+    trial = newton_step(problem, Guess.at(origin), 0.1 * origin.error, settled=False)
     move = np.abs((trial.values.clip(problem.lower, problem.upper) - origin.values) * roots).max()
     push = max(np.abs(own.forces * ~problem.fixed / roots).max() for own in (origin, trial))
     push = push or origin.error

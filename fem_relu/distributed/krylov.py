@@ -113,7 +113,7 @@ class Solver:
                 return solution, steps, size / (first or 1)
             if stalled:
                 break
-            correction, more = self._correction(residual, np.clip(0.3 * target / size, 1e-13, 0.1))
+            correction, more = self._correction(residual, np.clip(0.3 * target / size, 1e-10, 0.1))
             if not EPSILON * self._length(correction * self._roots) < 1e-2 * first:
                 raise UnsuitableError("the matrix is singular to working precision")
             solution, steps, previous = solution + correction, steps + more, size

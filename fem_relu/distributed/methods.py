@@ -13,7 +13,12 @@ MULTIGRID_DEGREE = 3
 """Above this degree, point smoothers miss too many of the modes of a spline basis."""
 
 CONJUGATE_GRADIENTS = {"ksp_type": "cg", "ksp_norm_type": "natural"}
-GMRES = {"ksp_type": "gmres", "ksp_gmres_restart": 100, "ksp_pc_side": "right"}
+GMRES = {
+    "ksp_type": "gmres",
+    "ksp_gmres_restart": 100,
+    "ksp_gmres_cgs_refinement_type": "refine_ifneeded",
+    "ksp_pc_side": "right",
+}
 BOOMERAMG = {
     "pc_type": "hypre",
     # In its own format, hypre needs no copy of the matrix.
@@ -48,7 +53,8 @@ def attempts(operator: SharedOperator) -> Iterator[tuple[str, dict[str, Any]]]:
         return
     if space.degree <= MULTIGRID_DEGREE:
         yield "the degree is low", {**krylov, **multigrid, "ksp_max_it": 500}
-    schwarz = {**GMRES, "pc_type": "asm", "ksp_max_it": 3000}
+    # Scaling matters on graded grids, whose rows differ in size by many orders.
+    schwarz = {**GMRES, "pc_type": "asm", "ksp_diagonal_scale": True, "ksp_max_it": 3000}
     yield "the degree is high", {**schwarz, "sub_pc_type": "ilu"}
     yield "nothing else converged", {**schwarz, "sub_pc_type": "lu"}
 

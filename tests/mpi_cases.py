@@ -50,6 +50,7 @@ def write_images(folder):
     np.save(folder / "values.npy", random.uniform(1, 9, (26, 10)).astype(np.float32))
     # So few voxels conduct that clusters touch at corners and edges, but no path leads across.
     np.save(folder / "islands.npy", random.random((23, 9, 7)) < 0.22)
+    np.save(folder / "one-pore.npy", np.arange(60 * 9).reshape(60, 9) != 13)
     # One sealed channel that winds through every block many times, beside a bar that is held.
     snake = np.zeros((31, 15), bool)
     snake[1:-1, 0:12:2] = snake[1, 1:10:4] = snake[-2, 3:10:4] = snake[:, 13:] = True
@@ -80,6 +81,7 @@ def image(name, **values):
     return {"image": f"{name}.npy", **({"values": labels} if labels else {})}
 
 
+TO_THE_MIDDLE = [0.5 + side * 0.5 * 0.2**n for side in (-1, 1) for n in range(7)[::-side]]
 ENDS = ("min", "max")
 CUT = {"cut": {"flux": "cut"}, "wall": {"integral": "u", "on": "cut"}}
 WAVE = {"exact": "exp(x)*sin(3*y + x^2)", "source": "manufactured"}
@@ -138,6 +140,13 @@ CASES = {
         diffusion="where(x < 0.41, 1, 50)",
         source="y",
     ),
+    "graded-corner": case(
+        None,
+        domain={"keep": "x < 0.5 or y < 0.5"},
+        boundary=[{"on": "all", "value": 0}],
+        more={"grid": {"degree": 4, "knots": dict.fromkeys("xy", TO_THE_MIDDLE)}},
+        source=1,
+    ),
     "nanometres": case([13, 5], box={"x": [0, 3e-9], "y": [0, 1e-9]}, diffusion=1e-20, source=0.1),
     "helmholtz": case([17, 13], 2, reaction=-150),
     # Convection outruns diffusion in one block only, but is then stabilised in all.
@@ -162,6 +171,15 @@ CASES = {
         domain={"periodic": "a", "map": {"x": "r*cos(a)", "y": "r*sin(a)"}},
         boundary=EXACT,
         report={"probe": {"at": [-1.2, -0.7], "of": "diff(u, y)"}},
+        **WAVE,
+    ),
+    "disc": case(
+        [5, 17],
+        2,
+        box={"r": [0, 1], "a": [0, "2*pi"]},
+        domain={"periodic": "a", "map": {"x": "r*cos(a)", "y": "r*sin(a)"}},
+        boundary=EXACT,
+        report={"centre": {"at": [0, 0]}, "slope": {"at": [0, 0], "of": "diff(u, y)"}},
         **WAVE,
     ),
     "cylinder": case(
@@ -227,6 +245,12 @@ CASES = {
     "narrow-source": case([13, 7], source="where(hypot(x - 0.5, y - 0.5) < 0.05, 100, 0)"),
     "finer-than-image": case([70, 24], 2, diffusion=image("blocks", _0=1, _1=100)),
     "coarser-than-image": case([11, 5], 2, diffusion=image("values"), source=image("blocks")),
+    "one-pore": case(
+        [17, 3],
+        diffusion=image("one-pore"),
+        domain={"keep": "x + y < 1.7"},
+        boundary=[{"on": "ymin", "where": "x > 0.62", "value": 1}, {"on": "xmin", "value": 0}],
+    ),
     "coarser-than-pores": case([11, 5], diffusion=image("pores"), reaction=1),
 }
 

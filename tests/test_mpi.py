@@ -69,15 +69,17 @@ def test_pieces_make_up_the_serial_data_set(run, folder, name):
     reader.Update()
     grid, alone = reader.GetOutput(), as_meshio(Dataset.of(serial(folder, name), Sampling(2)))
     assert grid.GetNumberOfCells() == len(alone.cells[0])
-    gaps, nearest = KDTree(alone.points).query(vtk_to_numpy(grid.GetPoints().GetData()))
-    assert gaps.max() <= 1e-13 * np.ptp(alone.points)
+    corners, points = alone.cells[0].data, vtk_to_numpy(grid.GetPoints().GetData())
+    theirs = vtk_to_numpy(grid.GetCells().GetConnectivityArray()).reshape(corners.shape)
+    order = KDTree(points[theirs].mean(axis=1)).query(alone.points[corners].mean(axis=1))[1]
+    size = np.ptp(alone.points)
+    np.testing.assert_allclose(points[theirs[order]], alone.points[corners], atol=1e-13 * size)
     for key, values in alone.point_data.items():
         scale = np.ptp(alone.point_data["u"] if key == "error" else values)
-        own = vtk_to_numpy(grid.GetPointData().GetArray(key))
-        np.testing.assert_allclose(own, values[nearest], rtol=0, atol=1e-7 * scale, err_msg=key)
+        own = vtk_to_numpy(grid.GetPointData().GetArray(key))[theirs[order]]
+        np.testing.assert_allclose(own, values[corners], rtol=0, atol=1e-7 * scale, err_msg=key)
     for key, (values,) in alone.cell_data.items():
-        own = vtk_to_numpy(grid.GetCellData().GetArray(key))
-        np.testing.assert_array_equal(np.sort(own), np.sort(values))
+        np.testing.assert_array_equal(vtk_to_numpy(grid.GetCellData().GetArray(key))[order], values)
 
 
 @pytest.mark.parametrize("text", REFUSED)

@@ -17,6 +17,7 @@ from fem_relu.assembly.terms import Term
 from fem_relu.basis import Space
 from fem_relu.basis.tensor import outer
 from fem_relu.distributed.axes import distances, thinned, window
+from fem_relu.distributed.partition import block_of
 from fem_relu.distributed.team import Team
 from fem_relu.expressions import ONE, ZERO, Expression, Points, Steps
 
@@ -33,11 +34,12 @@ class Surroundings(Mesh):
         team: Team,
         domain: Domain,
         space: Space,
-        runs: Sequence[slice],
+        partition: list[list[slice]],
         margins: Sequence[int],
         has_images: bool,
     ) -> None:
-        self.team, self.runs, self._has_images = team, list(runs), has_images
+        self.team, self.partition, self._has_images = team, partition, has_images
+        self.runs = runs = block_of(partition, team.rank)
         self.extent = {
             axis.name: (axis.knots[run.start], axis.knots[run.stop])
             for axis, run in zip(space, runs, strict=True)

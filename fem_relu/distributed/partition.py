@@ -1,6 +1,6 @@
 """Share the cells of a grid among the ranks, one block each, and number the functions by owner."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from math import prod
 
 import numpy as np
@@ -10,10 +10,12 @@ from fem_relu.basis import Axis, Space
 from fem_relu.parallel import split
 
 
-def arrange(cells: Sequence[int], ranks: int) -> list[list[slice]] | None:
+def arrange(
+    cells: Sequence[int], ranks: int, uncut: Collection[int] = ()
+) -> list[list[slice]] | None:
     """The runs of cells along each axis whose blocks touch least; None if some would be empty."""
     counts = min(
-        _factorisations(ranks, cells),
+        _factorisations(ranks, [1 if index in uncut else own for index, own in enumerate(cells)]),
         key=lambda own: sum((count - 1) / size for count, size in zip(own, cells, strict=True)),
         default=None,
     )

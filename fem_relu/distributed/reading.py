@@ -1,8 +1,9 @@
 """Read a problem on each rank, with only a part of each image, and agree on its grid."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from math import prod
+from operator import and_
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,9 @@ from fem_relu.distributed.meshes import Surroundings
 from fem_relu.distributed.partition import arrange, block_of
 from fem_relu.distributed.team import Team
 from fem_relu.errors import InputError
-from fem_relu.expressions import Steps, walk
+from fem_relu.expressions import ZERO, Steps, call, walk
 from fem_relu.memory import require_memory
+from fem_relu.problem.equations.diffusion import DiffusionEquation
 from fem_relu.problem.loading import Problem
 from fem_relu.problem.schema import Image
 from fem_relu.problem.scope import Scope
@@ -72,10 +74,13 @@ def read_share(team: Team, problem: Problem) -> tuple[Setup, Surroundings]:
     scope = PartialScope(problem, partial(_even_share, team))
     setup = Setup(problem, scope)
     space = _agreed_space(team, setup, scope)
-    if (runs := arrange(space.cells, team.size)) is None:
+    # The value at the centre of a disc is a mean all round it, so one rank takes every angle.
+    merged = {index for own in setup.domain.collapsed_sides.values() for index in own}
+    if (runs := arrange(space.cells, team.size, merged)) is None:
+        kept = "".join(f", and {space.names[index]} stays whole" for index in sorted(merged))
         raise InputError(
             f"grid.cells: {' x '.join(map(str, space.cells))} cells cannot be cut into "
-            f"{team.size} blocks; use fewer ranks"
+            f"{team.size} blocks{kept}; use fewer ranks"
         )
     block = block_of(runs, team.rank)
     entries = prod(float(min(2 * axis.degree + 1, axis.size)) * axis.size for axis in space)
@@ -86,7 +91,12 @@ def read_share(team: Team, problem: Problem) -> tuple[Setup, Surroundings]:
         del setup
         scope = PartialScope(problem, partial(_under_cells, space, block, margins))
         setup = Setup(problem, scope)
-    return setup, Surroundings(team, setup.domain, space, block, margins, bool(scope.shapes))
+    if team.any(setup.domain.void is not ZERO):
+        # The voxels read here may all conduct, though others do not.
+        assert isinstance(setup.equation, DiffusionEquation)
+        diagonal = np.atleast_2d(setup.equation.physics.diffusion).diagonal()
+        setup.domain.void = reduce(and_, (call("==", entry, 0) for entry in diagonal))
+    return setup, Surroundings(team, setup.domain, space, runs, margins, bool(scope.shapes))
 
 
 def _agreed_space(team: Team, setup: Setup, scope: PartialScope) -> Space:

@@ -16,7 +16,7 @@ class CellPieces:
     """
 
     def __init__(self, functions: Functions) -> None:
-        block, self._team = functions.block, functions.team
+        block, around, self._team = functions.block, functions.block.around, functions.team
         self.labels, self.count = label_cells(block)
         lines, shape = [], []
         for edges in block.edges.values():
@@ -27,7 +27,7 @@ class CellPieces:
 
         # The two cells at a face between blocks give it the same number.
         numbers, touching, total = [], [], 0
-        steps = zip(block.around.whole.space, functions.partition, block.around.runs, strict=True)
+        steps = zip(around.whole.space, around.partition, around.runs, strict=True)
         for index, (axis, runs, run) in enumerate(steps):
             planes = [*shape[:index], len(runs) + (not axis.periodic), *shape[index + 1 :]]
             for end in (0, 1):

@@ -15,7 +15,7 @@ from fem_relu.assembly.loads import assemble_load
 from fem_relu.assembly.terms import Term
 from fem_relu.distributed.axes import distances, matching_functions
 from fem_relu.distributed.meshes import Block
-from fem_relu.distributed.partition import Numbering, arrange, owned_count
+from fem_relu.distributed.partition import Numbering, owned_count
 from fem_relu.distributed.team import Team
 from fem_relu.errors import InputError
 
@@ -59,8 +59,7 @@ class Functions(Exchange):
             raise InputError(
                 f"grid: {space.size:.3g} coefficients need a PETSc built with 64-bit indices"
             )
-        self.partition = arrange(space.cells, self.team.size) or []
-        self._numbering = Numbering(space, self.partition)
+        self._numbering = Numbering(space, around.partition)
         counts = list(map(owned_count, space, around.runs))
         self.count = prod(counts)
         self.owned = np.zeros(block.space.shape, bool)

@@ -68,7 +68,7 @@ def _answer(functions: Functions, solution: SharedSolution) -> Answer:
     """The solution on the surroundings, where reports and files can look across a block's faces."""
     state = functions.to_surroundings(solution.coefficients)[None]
     reactions = functions.owned_in_surroundings(solution.reactions)[None]
-    blocks = " x ".join(str(len(runs)) for runs in functions.partition)
+    blocks = " x ".join(str(len(runs)) for runs in functions.block.around.partition)
     details = {"mpi": {"ranks": functions.team.size, "blocks": blocks}}
     place = "the boundary" if functions.block.kept is None else "some pieces of the domain"
     notes = [f"Nothing holds u on {place}, so it has mean zero there."] * solution.floating

@@ -102,6 +102,13 @@ def test_no_file_changes_if_one_rank_cannot_write(problem):
     assert not problem.with_suffix(".pvtu").exists()
 
 
+@needs_petsc
+def test_a_missing_file_of_options_does_not_hang(problem):
+    done = solve(2, problem, "--no-files", "-options_file", problem.with_name("absent"))
+    assert done.returncode != 0
+    assert done.stderr.count("error: PETSc cannot start") == 1
+
+
 STRANDED = """
 from fem_relu.cli import main
 from mpi4py import MPI

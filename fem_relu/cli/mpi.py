@@ -69,8 +69,6 @@ def _start_petsc(options: list[str]) -> None:
     try:
         import petsc4py
         from mpi4py import MPI
-
-        petsc4py.init(["fem-relu", *options])
     except (ImportError, RuntimeError) as error:
         raise InputError(
             f"a run under mpiexec needs petsc4py and mpi4py ({str(error).splitlines()[0]}); "
@@ -81,6 +79,20 @@ def _start_petsc(options: list[str]) -> None:
             f"mpiexec started {launched} ranks, but mpi4py sees {MPI.COMM_WORLD.size}; "
             "use the mpiexec of the MPI library that it was built with"
         )
+    try:
+        petsc4py.init(["fem-relu", *options])
+    except RuntimeError:
+        # Only rank 0 reads a file of options, and the others are waiting for it.
+        _abort(InputError("PETSc cannot start with these options; its reason is above"))
+
+
+def _abort(error: Exception) -> None:
+    """End all ranks by force, for an error that they cannot be told of."""
+    from mpi4py import MPI
+
+    with redirect_stderr(sys.__stderr__):
+        say(f"error: {error}")
+    MPI.COMM_WORLD.Abort(2 if isinstance(error, InputError) else 1)
 
 
 def _solve(
@@ -123,9 +135,7 @@ def _solve(
             # The numbers of a long run are worth having without its files.
             unwritten = error
     except StrandedError as stranded:
-        with redirect_stderr(sys.__stderr__):
-            say(f"error: {stranded.error}")
-        team.world.Abort(2 if isinstance(stranded.error, InputError) else 1)
+        _abort(stranded.error)
     if as_json:
         show_json({**result.summary(), "files": list(map(str, files))})
     else:

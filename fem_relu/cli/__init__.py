@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from fem_relu.cli import commands
+from fem_relu.cli import commands, mpi
 from fem_relu.cli.terminal import say
 from fem_relu.errors import InputError, SolveError
 
@@ -55,11 +55,15 @@ def main(arguments: list[str] | None = None) -> None:
         # Imports make many objects and no garbage; searching them took a tenth of a small run.
         gc.set_threshold(30_000)
         atexit.register(gc.freeze)
-    try:
-        build_application(next(iter(arguments), None))(arguments, prog_name="fem-relu")
-    except (InputError, SolveError, OSError) as error:
-        say(f"error: {error}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
-    except MemoryError:
-        say("error: out of memory; use fewer cells or a lower degree")
-        sys.exit(1)
+    with mpi.quiet_unless_first():
+        try:
+            if mpi.is_launched():
+                mpi.run(arguments)
+            else:
+                build_application(next(iter(arguments), None))(arguments, prog_name="fem-relu")
+        except (InputError, SolveError, OSError) as error:
+            say(f"error: {error}")
+            sys.exit(2 if isinstance(error, InputError) else 1)
+        except MemoryError:
+            say("error: out of memory; use fewer cells or a lower degree")
+            sys.exit(1)

@@ -53,9 +53,19 @@ def test_numbers_equal_the_serial_ones(run, folder, name):
         group = {"min", "max"} if kinds[key] in ("min", "max") else {kinds[key]}
         scale = max(abs(own) for other, own in alone["report"].items() if kinds[other] in group)
         assert shared["report"][key] == pytest.approx(value, rel=1e-9, abs=1e-9 * scale), key
-    for kind, error in alone["errors"].items():
-        # The largest error is searched for to a few digits only.
-        assert shared["errors"][kind] == pytest.approx(error, rel=1e-3 if kind == "max" else 1e-5)
+    assert shared["errors"].keys() == alone["errors"].keys()
+    if alone["errors"]:
+        for kind in ("l2", "h1"):
+            assert shared["errors"][kind] == pytest.approx(alone["errors"][kind], rel=1e-5)
+        # Each block searches for the largest error, so together they may find a truer peak.
+        assert 0.999 * alone["errors"]["max"] <= shared["errors"]["max"]
+        assert shared["errors"]["max"] <= 1.01 * densely_sampled_error(serial(folder, name))
+
+
+def densely_sampled_error(result):
+    points = result.mesh.grid([axis.subdivided(20) for axis in result.mesh.space])
+    inside = result.mesh.settle(points)[1]
+    return np.abs(result.fields["error"].in_box(points) * inside).max()
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -70,6 +70,6 @@ def _answer(functions: Functions, solution: SharedSolution) -> Answer:
     reactions = functions.owned_in_surroundings(solution.reactions)[None]
     blocks = " x ".join(str(len(runs)) for runs in functions.block.around.partition)
     details = {"mpi": {"ranks": functions.team.size, "blocks": blocks}}
-    place = "the boundary" if functions.block.kept is None else "some pieces of the domain"
-    notes = [f"Nothing holds u on {place}, so it has mean zero there."] * solution.floating
+    notes = ["Nothing fixes the level of u, or some motion of it, so its mean there is zero."]
+    notes *= solution.floating
     return Answer([state], solution.statistics, reactions.copy, details=details, notes=notes)

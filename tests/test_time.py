@@ -121,6 +121,11 @@ def test_a_start_that_disagrees_with_the_boundary_does_not_ring(time, within):
     assert result.u(x) == pytest.approx(series, abs=within)
 
 
+def test_data_may_have_no_value_at_the_start():
+    exact = "erfc(x/(2*sqrt(t)))"
+    assert solve({"end": 0.01}, "exact", cells=32, degree=4, exact=exact).errors["max"] < 1e-5
+
+
 def test_a_decay_keeps_its_relative_accuracy():
     result = solve({"initial": "sin(pi*x)"}, degree=5)
     assert result.u(0.5) == pytest.approx(exp(-(pi**2)), rel=1e-5)
@@ -251,10 +256,16 @@ def test_frames_and_history():
     assert np.isnan(result.history["odd"][0])
 
 
-@pytest.mark.parametrize("equation", [{"source": "u^2"}, {"reaction": -1000}])
+@pytest.mark.parametrize("equation", [{"source": "exp(u)"}, {"reaction": -1000}])
 def test_a_solution_that_blows_up_is_an_error(equation):
     with pytest.raises(SolveError, match="converge"):
-        solve({"end": 2, "initial": 1, "tolerance": 1e-2}, None, cells=1, degree=1, **equation)
+        solve(
+            {"end": 2, "initial": 1, "tolerance": 0.1, "frames": 0},
+            None,
+            cells=1,
+            degree=1,
+            **equation,
+        )
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,7 @@ def solve(work, kind, cells, name):
     mesh = dolfinx.mesh.create_unit_square(world, cells, cells, dolfinx.mesh.CellType.quadrilateral)
     mesh.topology.create_connectivity(1, 2)
     world.barrier()
-    start = time.perf_counter()
+    start, processor = time.perf_counter(), time.process_time()
     space = dolfinx.fem.functionspace(mesh, ("Lagrange", 1))
     u, v = ufl.TrialFunction(space), ufl.TestFunction(space)
     k = cases.smooth(ufl, *ufl.SpatialCoordinate(mesh)) if kind == "smooth" else 1
@@ -108,11 +108,11 @@ def solve(work, kind, cells, name):
     dx = ufl.dx(metadata={"quadrature_degree": 3})
     energy = k * ufl.inner(ufl.grad(u), ufl.grad(v)) * dx
     answer = {"heat": heat, "modes": modes}[work](energy, u * v * dx, v * dx, held, name)
-    return time.perf_counter() - start, answer
+    return time.perf_counter() - start, answer, world.allreduce(time.process_time() - processor)
 
 
 work, kind, cells, name = sys.argv[1:]
 solve(work, kind, 16, name)
-outcome = solve(work, kind, int(cells), name)
+seconds, answer, processor = solve(work, kind, int(cells), name)
 if MPI.COMM_WORLD.rank == 0:
-    cases.report(*outcome, ranks=MPI.COMM_WORLD.size)
+    cases.report(seconds, answer, ranks=MPI.COMM_WORLD.size, processor=processor)

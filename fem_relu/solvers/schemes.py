@@ -5,6 +5,7 @@ The implicit stages of an L-stable pair all have one diagonal entry, and so shar
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import sqrt
 
 import numpy as np
@@ -22,7 +23,7 @@ class Tableau:
     """h errors . K estimates the error of a step, and falls as h ^ `error_order`."""
     error_order: int
 
-    @property
+    @cached_property
     def nodes(self) -> Array:
         return self.matrix.sum(axis=1)
 

@@ -1,5 +1,6 @@
 """Take the steps of a Runge-Kutta scheme, and choose their lengths."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,6 +17,8 @@ from fem_relu.solvers.schemes import Scheme, Tableau
 from fem_relu.solvers.timeline import Timeline
 
 MAX_ATTEMPTS = 2_000_000
+STALLS = 60
+"""So many failures of Newton's method within a thousandth of the run mean that it is stuck."""
 DECAY = 1e-6
 """A decaying solution keeps its relative accuracy down to this share of its peak."""
 
@@ -70,6 +73,7 @@ class Stepper:
         self.order = len(evolution.start)
         self._size = self._peak = self._measure(evolution.start[0]) if tolerance else 0.0
         self._speed = 0.0
+        self._stalls: deque[float] = deque(maxlen=STALLS)
         self._coming: float | None = None
 
     def march(self, stops: Array, restarts: Array) -> Iterator[tuple[float, Array]]:
@@ -90,6 +94,7 @@ class Stepper:
                     new, factor = self._attempt(rows, time, step, (start, end))
                 except StalledError:
                     new, factor = None, 0.25
+                    self._count_stall(time)
                 if new is None:
                     self.tally.rejected += 1
                     wanted = step * factor
@@ -117,6 +122,14 @@ class Stepper:
             raise SolveError(
                 f"the steps in time did not converge: they shrank to {step:.2g} at t = {time:.6g}, "
                 "where the solution may blow up or leave the range of a formula"
+            )
+
+    def _count_stall(self, time: float) -> None:
+        self._stalls.append(time)
+        if len(self._stalls) == STALLS and time - self._stalls[0] < 1e-3 * self.timeline.end:
+            raise SolveError(
+                f"Newton's method did not converge near t = {time:.6g}, even on short steps; the "
+                "solution may blow up, or a formula may jump with u and need smoothing, as by tanh"
             )
 
     def _attempt(

@@ -9,7 +9,7 @@ import numpy as np
 
 from fem_relu.arrays import Array
 from fem_relu.assembly.system import System
-from fem_relu.errors import InputError, TooLargeError
+from fem_relu.errors import InputError, NotFiniteError, TooLargeError
 from fem_relu.expressions import ZERO, Expression
 from fem_relu.expressions.jumps import distinct
 from fem_relu.parallel import serial_blas
@@ -96,7 +96,7 @@ class _Run:
     def follow(
         self, initial: Sequence[Sequence[Expression]], visit: Callable[[Moment], None]
     ) -> Course:
-        schedule, first = self.schedule, self.timeline.inside(0, 0, self.schedule.end)
+        schedule, first = self.schedule, self._first_time()
         inertia = Inertia(self.data, initial, first)
         scheme, start = self._scheme(inertia), inertia.start()
         tolerance = None if schedule.steps else schedule.tolerance or self._tolerance()
@@ -122,6 +122,17 @@ class _Run:
         notes = list(self._notes(stops, stepper.tally, inertia))
         return Course(moment, statistics, scheme, tolerance, stepper.tally, notes)
 
+    def _first_time(self) -> float:
+        """Zero, or a hair later if the data jump or, like erfc(x / sqrt(t)), have no value then."""
+        timeline, system = self.timeline, self.data.system
+        if timeline.varies:
+            try:
+                system.held_values(0.0)
+                system.require_finite_data(0.0)
+            except NotFiniteError:
+                return timeline.gap
+        return timeline.inside(0, 0, timeline.end)
+
     def _scheme(self, inertia: Inertia) -> Scheme:
         fixed, system = bool(self.schedule.steps), self.data.system
         if system.time_order > 1 and inertia.is_definite:
@@ -136,8 +147,7 @@ class _Run:
     def _tolerance(self) -> float:
         """Below the error that the grid can reach, within what is affordable."""
         space = self.data.system.space
-        tightest = 1e-6 if self.constraints or self.data.order > 1 else 1e-7
-        return min(max(max(space.cells) ** -(space.degree + 1.0), tightest), 1e-5)
+        return min(max(max(space.cells) ** -(space.degree + 1.0), 1e-6), 1e-5)
 
     def _floor(self, inertia: Inertia) -> float:
         """By default a wave's steps need not outdo the grid on the shortest waves that it holds."""

@@ -9,9 +9,9 @@ OURS = "fem_relu"
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 
 
-def put_table(marker, header, lines):
+def put_table(marker, header, lines, name="benchmarks.md"):
     table = "".join(f"| {' | '.join(line)} |\n" for line in [header, ["---"] * len(header), *lines])
-    page = DOCS / "benchmarks.md"
+    page = DOCS / name
     pattern = re.compile(f"(<!-- {marker} -->\n).*?(<!-- end -->)", re.DOTALL)
     page.write_text(pattern.sub(lambda m: m[1] + table + m[2], page.read_text("utf-8")), "utf-8")
     print(table)

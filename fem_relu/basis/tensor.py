@@ -18,6 +18,8 @@ def along(matrix: Matrix, array: Array, axis: int) -> Array:
     """y[..., i, ...] = sum_j matrix[i, j] x[..., j, ...]. An axis of length 1 is broadcast."""
     if array.shape[axis] == 1 < matrix.shape[1]:
         matrix = np.asarray(matrix.sum(axis=1)).reshape(-1, 1)
+    if array.ndim == 1:
+        return matrix @ array
     before, after = array.shape[:axis], array.shape[axis + 1 :]
     if not isinstance(matrix, np.ndarray):
         return solve_along(matrix.__matmul__, array, axis)

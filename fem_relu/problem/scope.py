@@ -207,4 +207,6 @@ class Scope:
             key = min(
                 culprits, key=lambda key: len(list(walk(known[key]))), default=" or ".join(timed)
             )
-            raise InputError(f"{key}: is not a finite number at {self.place(point)}") from None
+            when = f", t = {error.point['t']:.6g}" if key in timed and "t" in error.point else ""
+            place = self.place(point) + when
+            raise InputError(f"{key}: is not a finite number at {place}") from None

@@ -10,9 +10,9 @@ import fem_relu
 from fem_relu.problem.registry import registered, title
 
 SHOWN = {
-    "microstructure": "diffusion",
+    "microstructure": "u",
     "cook-membrane": "von_mises",
-    "l-shape-modes": "mode3",
+    "l-shape-modes": "mode_2",
     "obstacle": "contact_force",
 }
 

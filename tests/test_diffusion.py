@@ -340,3 +340,11 @@ def test_the_low_modes_cut_the_iterations_and_leave_the_answer(monkeypatch, degr
     corrected = solve(2, [120, 100], degree, boundary, **data)
     assert corrected.solver.iterations <= 0.6 * plain.solver.iterations
     assert corrected.u(0.3, 0.4) == pytest.approx(plain.u(0.3, 0.4), rel=1e-8)
+
+
+@pytest.mark.parametrize("diffusion", [1, "1 + 1e-12*sin(x*y)"])
+def test_a_slender_body_keeps_its_flux(diffusion):
+    boundary = [{"on": "xmin", "value": 0}, {"on": "xmax", "value": 1}]
+    slender = {"domain.box": {"x": [0, 100], "y": [0, 1e-3]}}
+    fluxes = solve(2, 100, 2, boundary, more=slender, diffusion=diffusion).fluxes
+    assert [fluxes["xmin"], fluxes["xmax"]] == pytest.approx([-1e-5, 1e-5], rel=1e-6)

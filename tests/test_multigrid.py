@@ -72,7 +72,7 @@ def test_fluxes_balance_and_match_a_direct_solve(dimension, cells, inside):
 
 
 def test_a_large_problem_polishes_its_fluxes_on_demand(monkeypatch):
-    monkeypatch.setattr("fem_relu.solvers.steady.SMALL", 0)
+    monkeypatch.setattr("fem_relu.solvers.steady.QUICK", 0)
     image = np.ones((16, 16))
     image[4:12] = 1e8
     assert fem_relu.solve(across(image)).fluxes["xmax"] == pytest.approx(2 / (1 + 1e-8), rel=1e-11)

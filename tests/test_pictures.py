@@ -1,7 +1,7 @@
-import imageio.v3 as imageio
 import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from PIL import Image
 
 from fem_relu import solve
 from fem_relu.export.pictures import plot_field, plot_result
@@ -55,7 +55,7 @@ def test_colours_lie_where_the_values_do(domain, hole):
 
 
 def test_an_image_is_shown_as_on_screen(tmp_path):
-    imageio.imwrite(tmp_path / "k.png", np.array([[9, 1, 1], [1, 1, 1]], np.uint8))
+    Image.fromarray(np.array([[9, 1, 1], [1, 1, 1]], np.uint8)).save(tmp_path / "k.png")
     result = solve(
         {
             "domain": {"box": {"x": [0, 3], "y": [0, 2]}},

@@ -6,11 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import imageio.v3 as imageio
 import meshio
 import numpy as np
 import onnxruntime
 import pytest
+from PIL import Image
 
 import fem_relu
 from fem_relu.cli import main, progress
@@ -123,7 +123,7 @@ def test_a_write_that_fails_leaves_the_old_file(run, monkeypatch, fault):
 
 
 def test_no_output_overwrites_an_input(run):
-    imageio.imwrite("layers.png", np.array([[0, 255]], np.uint8))
+    Image.fromarray(np.array([[0, 255]], np.uint8)).save("layers.png")
     Path("layers.toml").write_text(LAYERS)
     image = Path("layers.png").read_bytes()
     assert "layers-solution.png" in run("solve", "layers.toml", "--out", ".").out

@@ -71,9 +71,10 @@ def factor_sparse(matrix: Sparse) -> Solve:
 
     try:
         with serial_blas():
+            # Floating inclusions have small but sound pivots, and leaving the diagonal adds fill.
             options = {"SymmetricMode": True}
             return splu(
-                matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.01, options=options
+                matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=1e-6, options=options
             ).solve
     except RuntimeError:
         raise UnsuitableError(SINGULAR) from None

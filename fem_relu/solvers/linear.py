@@ -12,8 +12,6 @@ from fem_relu.solvers.settings import Inverse, Settings, Statistics, UnsuitableE
 
 EPSILON = float(np.finfo(float).eps)
 MAX_PASSES = 30
-ILL_CONDITIONED = 1e-8
-"""Where rounding alone leaves more of the residual than this, the solution is polished."""
 
 
 class LinearSolver:
@@ -46,6 +44,8 @@ class LinearSolver:
             self._roots[self._roots == 0] = largest or 1
         regular = free if pins is None else free & ~pins
         self._methods = Chooser(operator, free, regular, self._roots).methods(self.settings.method)
+        self.share_of_rounding = 0.0
+        """That of the latest solution."""
         self._current: tuple[Method, Inverse] | None = None
         self._failures: list[tuple[Method, Exception]] = []
 
@@ -118,7 +118,7 @@ class LinearSolver:
         if not np.isfinite(first):
             raise SolveError("the load is so large that the residual overflows")
         name, iterations, target = method.name, 0, tolerance * first
-        rounding = 0.0
+        self.share_of_rounding = 0.0
         for _ in range(MAX_PASSES):
             if size == 0:
                 break
@@ -139,7 +139,9 @@ class LinearSolver:
             energy = abs(dot(solution, image)) ** 0.5
             residual = self._restricted(np.subtract(load, image, out=image))
             previous, size = size, self.norm(residual)
-            rounding = 8 * EPSILON * _length(solution, self._roots, np.multiply)
+            gross = _length(solution, self._roots, np.multiply)
+            self.share_of_rounding = share_of_rounding(gross**2, energy**2)
+            rounding = 8 * EPSILON * gross
             target = max(tolerance * min(first, energy), rounding)
             stalled = not size < previous / 2
             if size <= target or (stalled and size <= max(100 * rounding, tolerance * first)):
@@ -148,9 +150,6 @@ class LinearSolver:
                 raise UnsuitableError(f"the residual stalled at {size / first:.1e}")
         else:
             raise UnsuitableError(f"the residual was still {size / first:.1e}")
-        if method.exact and solution is not None and rounding > ILL_CONDITIONED * first:
-            solution, steps = self._polished(inverse, load, solution)
-            iterations += steps
         reason = method.reason
         if self._failures:
             failed, error = self._failures[-1]
@@ -158,16 +157,6 @@ class LinearSolver:
         if solution is None or solution is start:
             solution = np.zeros(load.shape) if start is None else start.copy()
         return solution, Statistics(name, reason, iterations, size / (first or 1))
-
-    def _polished(self, inverse: Inverse, load: Array, solution: Array) -> tuple[Array, int]:
-        """Win back the digits that rounding in the stored matrix cost, while corrections shrink."""
-        previous, steps = np.abs(solution).max(), 0
-        while self.operator.is_factored and previous > 1e-10 * np.abs(solution).max():
-            correction = inverse(self._restricted(load - self.operator.product(solution, True)))
-            if not (change := np.abs(correction).max()) < previous / 4:
-                break
-            solution, previous, steps = solution + correction, change, steps + 1
-        return solution, steps
 
     def _iterate(
         self, method: Method, inverse: Inverse, residual: Array, reduction: float
@@ -179,6 +168,15 @@ class LinearSolver:
             except IndefiniteError:
                 self._is_definite = False
         return *gmres(*problem, 1 / self._roots), "gmres"
+
+
+def share_of_rounding(gross: float, energy: float) -> float:
+    """About how far the rounding in A moves the energy u.A u, as a share of it; gross is u.D u.
+
+    A stored row sums to a rounding error and not to zero. That is a leak, which is felt beside a
+    good conductor, along a slender body, and on a very fine axis.
+    """
+    return 0.1 * EPSILON * gross / (abs(energy) or np.inf)
 
 
 def _take_roots(diagonal: Array, free: Array) -> float:

@@ -15,9 +15,7 @@ from fem_relu.assembly.terms import Term
 from fem_relu.basis import Spline
 from fem_relu.errors import SolveError
 from fem_relu.expressions import ZERO, Expression
-from fem_relu.expressions.jumps import may_jump
 from fem_relu.solvers.kernel import Kernel, constant_kernel
-from fem_relu.solvers.krylov import dot
 from fem_relu.solvers.linear import EPSILON, LinearSolver
 from fem_relu.solvers.pieces import levels_at_rest
 from fem_relu.solvers.settings import Settings, Statistics
@@ -25,10 +23,14 @@ from fem_relu.solvers.settings import Settings, Statistics
 FindKernel = Callable[[System, Operator], Kernel | None]
 
 NEGLIGIBLE, VISIBLE = 1e-10, 1e-6
-"""Shares of rounding. Between them, a large problem is polished only if reactions are wanted."""
-SMALL = 200_000
+"""Shares of rounding. Between them, a slow solve is polished only if reactions are wanted."""
+QUICK = 2_000_000
 POLISH = 1e-5
 MAX_POLISHES = 12
+PAST_PRECISION = (
+    "the solve did not converge in double precision: the contrast in the coefficients is too "
+    "high, the body too slender, or an axis too fine"
+)
 
 
 @dataclass
@@ -59,10 +61,10 @@ def solve_steady(
     if kernel is not None:
         coefficients = kernel.centred(coefficients)
 
-    doubt = _share_of_rounding(operator, coefficients)
+    doubt = solver.share_of_rounding
     if doubt <= NEGLIGIBLE:
         reactions = lambda: operator @ coefficients - load  # noqa: E731
-    elif doubt <= VISIBLE and operator.size > SMALL:
+    elif doubt <= VISIBLE and operator.size * statistics.iterations > QUICK:
         reactions = lambda: _polished(solver, kernel, load, coefficients)[1]  # noqa: E731
     else:
         coefficients, exact = _polished(solver, kernel, load, coefficients)
@@ -85,19 +87,6 @@ def _at_rest(system: System, load: Array) -> Solution | None:
     return Solution(levels[None], statistics, lambda: np.zeros(system.shape))
 
 
-def _share_of_rounding(operator: Operator, solution: Array) -> float:
-    """About how far the rounding in A moves the energy of a solution, as a share of it.
-
-    The rows of a good conductor sum to a rounding error and not to zero. At a contrast of 1e8
-    that is a leak which the poor conductor around it feels.
-    """
-    if not may_jump(*(term.coefficient for term in operator.terms)):
-        return 0.0
-    energy = abs(dot(solution, operator @ solution))
-    gross = dot(solution, np.abs(operator.diagonal()) * solution)
-    return 0.1 * EPSILON * gross / (energy or np.inf)
-
-
 def _polished(
     solver: LinearSolver, kernel: Kernel | None, load: Array, solution: Array
 ) -> tuple[Array, Array]:
@@ -116,7 +105,7 @@ def _polished(
         if np.abs(correction).max() <= POLISH * np.ptp(solution) + noise:
             solution = solution if kernel is None else kernel.centred(solution)
             return solution, solver.operator @ correction - residual
-    raise SolveError("the contrast in the coefficients is too high for double precision")
+    raise SolveError(PAST_PRECISION)
 
 
 def integrated_product(operator: Operator, solution: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from fem_relu.arrays import Array
 from fem_relu.assembly.domain import Domain
 from fem_relu.assembly.fixed import Fixed
-from fem_relu.assembly.forms import TRIAL, Form, Measure, dx, unknowns
+from fem_relu.assembly.forms import TRIAL, Argument, Form, Measure, dx, unknowns
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.assembly.notation import (
     angles,
@@ -26,7 +26,18 @@ from fem_relu.assembly.notation import (
     trace,
 )
 from fem_relu.assembly.terms import at_midpoints
-from fem_relu.expressions import ZERO, Expression, Points, call, evaluate, where
+from fem_relu.expressions import (
+    ZERO,
+    Expression,
+    Points,
+    call,
+    derivative,
+    evaluate,
+    substitute,
+    symbol,
+    walk,
+    where,
+)
 from fem_relu.physics.model import Model
 from fem_relu.solvers.rigid import rigid_kernel
 
@@ -94,13 +105,17 @@ class Elasticity:
         form -= sum(dot(load, v) * measure for load, measure in loads)
         model = Model(form, list(fixed), find_kernel=partial(rigid_kernel, message=UNBALANCED))
         if relieved:
-            # Linear cells cannot bend and keep their volume everywhere, but they can at one point.
-            model.form += (self.lame - lame) * div(u) * div(v) * dx(midpoints=True)
+            # Linear cells cannot bend and keep their volume everywhere, but they can on the whole.
+            volume = self.domain.volume
+            size = _cell_mean(volume, mesh)
+            swelling, tested = (_cell_mean(volume * div(w), mesh) / size for w in (u, v))
+            excess = (self.lame - lame) * (size / volume)
+            model.form += excess * swelling * tested * dx(midpoints=True)
             pressure = self.lame * trace(regular_on_axis(self.strain(u), self.domain))
-            model.recovered = {pressure: self.lame * at_midpoints(div(u), mesh)}
+            model.recovered = {pressure: self.lame * at_midpoints(swelling, mesh)}
             model.notes.append(
-                "The material is hard to compress, so its change of volume is taken at the middle "
-                "of each cell, which keeps degree 1 from locking."
+                "The material is hard to compress, so its change of volume is averaged over "
+                "each cell, which keeps degree 1 from locking."
             )
         elif self._exceeds(mesh, STIFF_POISSON):
             model.notes.append(
@@ -117,6 +132,21 @@ class Elasticity:
             return True
         points = Points({"t": np.zeros(()), **mesh.survey()})
         return bool((evaluate(where(mesh.inside, self.poisson, 0), points) > poisson).any())
+
+
+def _cell_mean(f: Expression, mesh: Mesh) -> Expression:
+    """f + sum of h^2 f'' / 24 over the axes, whose value at a cell's middle is the mean of f.
+
+    The middle alone would miss the growth of the radius across a cell, and beside the axis a
+    uniform pressure would then be out of balance.
+    """
+    mean = f
+    for index, name in enumerate(mesh.space.names):
+        axis = symbol(name)
+        mean += mesh.width(index) ** 2 / 24 * derivative(derivative(f, axis), axis)
+    # At degree 1 the functions are straight along each axis.
+    curved = [a for a in walk(mean) if isinstance(a, Argument) and max(a.slot.orders) > 1]
+    return substitute(mean, dict.fromkeys(curved, ZERO))
 
 
 def von_mises(stress: Array) -> Expression:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from fem_relu.arrays import Array
+from fem_relu.assembly.domain import Domain
+from fem_relu.assembly.forms import TRIAL, Argument, Slot
 from fem_relu.basis import Axis, Space, Spline
 from fem_relu.expressions import (
     Constant,
@@ -78,6 +80,8 @@ class Packer:
                 return {"steps": self.array(node.array), "on": edges}
             case Series():
                 return {"sum": self.expression(node.term), "on": self.array(node.indices)}
+            case Argument():
+                return {"unknown": node.slot.component, "orders": node.slot.orders}
         return self._node(self._stand_in(node))
 
 
@@ -86,7 +90,11 @@ def unpack_space(axes: Sequence[Mapping[str, Any]], arrays: Mapping[str, Array])
     return Space([Axis(**{**axis, **{key: arrays[axis[key]] for key in stored}}) for axis in axes])
 
 
-def unpack_nodes(nodes: Sequence[Any], arrays: Mapping[str, Array]) -> list[Expression]:
+def unpack_nodes(
+    nodes: Sequence[Any], arrays: Mapping[str, Array], space: Space
+) -> list[Expression]:
+    """The expressions that were packed. An unknown among them lies on the axes of `space`."""
+    box = Domain({axis.name: [axis.start, axis.end] for axis in space})
     found: list[Expression] = []
     for node in nodes:
         match node:
@@ -105,6 +113,8 @@ def unpack_nodes(nodes: Sequence[Any], arrays: Mapping[str, Array]) -> list[Expr
                 found.append(Steps(arrays[name], edges))
             case {"sum": term, "on": name}:
                 found.append(Series(found[term], arrays[name]))
+            case {"unknown": component, "orders": orders}:
+                found.append(Argument(box, TRIAL, Slot(component, tuple(orders)), 0, None))
             case _:
                 raise ValueError("a formula has an unknown part")
     return found

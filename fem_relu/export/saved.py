@@ -185,7 +185,8 @@ def _read(source: Path) -> tuple[dict[str, Any], dict[str, Array]]:
 
 
 def _rebuilt(header: dict[str, Any], arrays: dict[str, Array], folder: Path) -> Result:
-    nodes, data = unpack_nodes(header["nodes"], arrays), header["problem"]
+    space = unpack_space(header["space"], arrays)
+    nodes, data = unpack_nodes(header["nodes"], arrays, space), header["problem"]
     for entry in header["attached"]:
         *tables, last = entry["at"]
         table = data
@@ -196,7 +197,7 @@ def _rebuilt(header: dict[str, Any], arrays: dict[str, Array], folder: Path) -> 
         else:
             table[last] = arrays[entry["array"]] if "array" in entry else nodes[entry["node"]]
     setup = Setup(Problem(str(header["name"]), data, validated(ProblemFile, data), folder))
-    mesh = Mesh(setup.domain, unpack_space(header["space"], arrays))
+    mesh = Mesh(setup.domain, space)
     model = setup.equation.model(mesh)
     system = System(mesh, model.form, model.fixed)
     state = [arrays[name] for name in header["state"]]

@@ -348,3 +348,9 @@ def test_a_slender_body_keeps_its_flux(diffusion):
     slender = {"domain.box": {"x": [0, 100], "y": [0, 1e-3]}}
     fluxes = solve(2, 100, 2, boundary, more=slender, diffusion=diffusion).fluxes
     assert [fluxes["xmin"], fluxes["xmax"]] == pytest.approx([-1e-5, 1e-5], rel=1e-6)
+
+
+def test_data_that_jump_at_a_periodic_seam_keep_the_order():
+    data = {"diffusion": "1 + x", "reaction": 1, "source": "x", "more": {"domain.periodic": "x"}}
+    coarse, fine, finest = (solve(1, cells, 3, [], **data).u for cells in (8, 16, 128))
+    assert np.log2(coarse.error(finest) / fine.error(finest)) == pytest.approx(4, abs=0.3)

@@ -102,6 +102,11 @@ def test_files_as_editors_save_them(run, tmp_path, encoding, newline):
             "grid.knots.x: must run from 0 to 1",
         ),
         ("x = [0, 1]", "x = [1, 0]", "domain.box.x: the entries must increase"),
+        (
+            'x = [0, 1], y = [0, "1/2"] }',
+            'r = [0, 1], theta = [0, 6] }\ncoordinates = "cylindrical"',
+            "for angles use domain.map",
+        ),
         ("lambda = 2", "x = 2", "already has a meaning"),
         ("[0.5, 0.1]", "[0.5, 0.6]", "outside the domain"),
         ("[report]", '[solver]\nmethod = "gp"\n[report]', "solver.method"),

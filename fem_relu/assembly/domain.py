@@ -31,6 +31,7 @@ from fem_relu.expressions import (
 
 MAX_AXES = 8
 RADIAL_POWER = {"cartesian": 0, "cylindrical": 1, "spherical": 2}
+ANGLES = ("theta", "phi", "angle", "\N{GREEK SMALL LETTER THETA}", "\N{GREEK SMALL LETTER PHI}")
 
 
 class Domain:
@@ -75,8 +76,9 @@ class Domain:
             raise InputError(f"domain.coordinates: unknown name; {choices}")
         if not (power := RADIAL_POWER[self.coordinates]):
             return ONE
-        if "r" not in self.physical or self.dimension > 3 - power or "r" in self.periodic:
-            others = "and at most one more, along the axis" if power == 1 else "and no other"
+        misfit = self.dimension > 3 - power or any(name.lower() in ANGLES for name in self.physical)
+        if "r" not in self.physical or misfit or "r" in self.periodic:
+            others = "and at most one more, the length along it" if power == 1 else "and no other"
             raise InputError(
                 f"domain.coordinates: {self.coordinates} coordinates take an axis named r, "
                 f"{others}; for angles use domain.map"

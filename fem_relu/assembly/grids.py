@@ -9,7 +9,7 @@ from fem_relu.arrays import Array
 from fem_relu.assembly.domain import Domain
 from fem_relu.basis import Axis, Space
 from fem_relu.errors import InputError
-from fem_relu.expressions import Expression, Steps, walk
+from fem_relu.expressions import Expression, Leaf, Steps, evaluate, walk
 from fem_relu.expressions.jumps import SAME_PLACE, distinct, find_jumps
 from fem_relu.memory import require_memory
 
@@ -22,7 +22,21 @@ def find_breaks(domain: Domain, data: Sequence[Expression] = ()) -> dict[str, Ar
     """The box's own break points, and the planes where `keep`, the map or the data jump or kink."""
     rough = [domain.keep, domain.void, *domain.physical.values(), *data]
     planes = find_jumps(rough, domain.bounds).planes
-    return {name: _merged(marks, planes[name])[1:-1] for name, marks in domain.box.items()}
+    breaks = {name: _merged(marks, planes[name])[1:-1] for name, marks in domain.box.items()}
+    for name in domain.periodic:
+        if any(_jumps_at_seam(domain, datum, name) for datum in data):
+            breaks[name] = np.append(domain.box[name][0], breaks[name])
+    return breaks
+
+
+def _jumps_at_seam(domain: Domain, datum: Expression, name: str) -> bool:
+    """Whether a formula, such as 1 + x, differs between the two ends of a periodic axis."""
+    is_formula = not any(isinstance(node, Leaf) for node in walk(datum))
+    if not (is_formula and name in datum.names and datum.names <= set(domain.names)):
+        return False
+    points = domain.map.survey()
+    start, end = (evaluate(datum, {**points, name: x}) for x in domain.bounds[name])
+    return bool(np.abs(end - start).max() > 1e-6 * np.abs(evaluate(datum, points)).max())
 
 
 def voxel_counts(domain: Domain, data: Sequence[Expression]) -> list[int] | None:

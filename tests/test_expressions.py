@@ -132,7 +132,7 @@ def test_jumps_are_found(text, planes, curved):
     "text", ["sin(6*x + 3*y^2)*cos(5*y - 2*x)", "exp(cos(pi*(x - y) + 1))", "sin(x*y + x)"]
 )
 def test_a_large_grid_gives_what_its_points_do_one_by_one(text):
-    x, y = np.meshgrid(np.linspace(0, 1, 150), np.linspace(-2, 1, 200), sparse=True)
+    x, y = np.meshgrid(np.linspace(0, 1, 300), np.linspace(-2, 1, 200), sparse=True)
     scattered = dict(zip(NAMES, np.broadcast_arrays(x, y), strict=True))
     expression = parse(text, NAMES)
     np.testing.assert_allclose(

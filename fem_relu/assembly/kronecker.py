@@ -1,8 +1,9 @@
 """Operators that are sums of Kronecker products, and never stored as more than their factors."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from math import prod
+from operator import iadd
 
 import numpy as np
 
@@ -28,19 +29,26 @@ class KroneckerSum:
         self._runs = split(self.shape[0], prod(self.shape) // TILE_POINTS)
 
     @cached_property
-    def _slabs(self) -> list[tuple[slice, list[list[Matrix]]]]:
-        """Runs of the first axis whose work stays in cache, each with the factors for its rows."""
-        others = [[compact(matrix) for matrix in product[1:]] for product in self.products]
-        return [
-            (rows, [[own[0][rows], *rest] for own, rest in zip(self.products, others, strict=True)])
-            for rows in self._runs
-        ]
+    def _slabs(self) -> list[tuple[slice, list[Sparse]]]:
+        """Runs of the first axis whose work stays in cache, with their rows of the first factors."""
+        first = [product[0] for product in self.products]
+        whole = len(self._runs) == 1
+        return [(rows, [own if whole else own[rows] for own in first]) for rows in self._runs]
+
+    @cached_property
+    def _later(self) -> list[list[Matrix | None]]:
+        return [[None, *map(compact, product[1:])] for product in self.products]
 
     def add_product(self, vector: Array, total: Array) -> None:
-        def work(slab: tuple[slice, list[list[Matrix]]]) -> None:
-            rows, products = slab
-            for matrices in products:
-                total[rows] += apply(matrices, vector)
+        later = self._later
+
+        def work(slab: tuple[slice, list[Sparse]]) -> None:
+            rows, first = slab
+            # The terms share a memory layout, so they add up fastest among themselves.
+            terms = (
+                apply(rest, along(own, vector, 0)) for own, rest in zip(first, later, strict=True)
+            )
+            total[rows] += reduce(iadd, terms)
 
         for_each(work, self._slabs)
 

@@ -13,7 +13,7 @@ from fem_relu.expressions.angles import with_angles_split
 from fem_relu.expressions.functions import FUNCTIONS
 from fem_relu.expressions.tree import Constant, Expression, Leaf, Operation, Points, Symbol, walk
 
-LARGE_GRID = 2**14
+LARGE_GRID = 50_000
 
 
 class Program:

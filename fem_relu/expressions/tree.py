@@ -39,7 +39,7 @@ class Points(dict[str, Any]):
 
 def _operator(name: str, swapped: bool = False) -> Callable[[Algebra, Any], Expression]:
     def method(self: Algebra, other: Any) -> Expression:
-        if not isinstance(other, Algebra | Real):
+        if not isinstance(other, (Algebra, float, int, Real)):
             return NotImplemented
         return call(name, other, self) if swapped else call(name, self, other)
 
@@ -105,7 +105,7 @@ class Operation(Expression):
     def __init__(self, name: str, operands: tuple[Expression, ...]) -> None:
         self.name = name
         self.operands = operands
-        self.names = frozenset().union(*(operand.names for operand in operands))
+        self.names = operands[0].names.union(*[operand.names for operand in operands[1:]])
 
     def __repr__(self) -> str:
         if not self.name[0].isalpha():
@@ -209,12 +209,19 @@ def where(condition: Any, if_true: Any, if_false: Any) -> Expression:
 def walk(*roots: Expression, through: frozenset[str] | None = None) -> Iterator[Expression]:
     """Each node once, operands first; with `through`, only nodes that depend on those names."""
     seen: set[Expression] = set()
-    stack = [(root, False) for root in reversed(roots)]
-    while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            yield node
-        elif node not in seen and (through is None or not through.isdisjoint(node.names)):
+    path: list[Expression] = []
+    pending = [iter(roots)]
+    while pending:
+        for node in pending[-1]:
+            if node in seen or (through is not None and through.isdisjoint(node.names)):
+                continue
             seen.add(node)
-            stack.append((node, True))
-            stack.extend((operand, False) for operand in reversed(node.operands))
+            if node.operands:
+                path.append(node)
+                pending.append(iter(node.operands))
+                break
+            yield node
+        else:
+            pending.pop()
+            if path:
+                yield path.pop()

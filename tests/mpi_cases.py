@@ -164,6 +164,12 @@ CASES = {
         source="sin(2*pi*x)*cos(2*pi*y)",
         report={"seam": {"at": [1, 0.3]}, "beyond": {"at": [1.7, -0.2]}},
     ),
+    "short-period": case(
+        [5, 4, 2],
+        domain={"periodic": ["x", "z"], "keep": "x < 0.5 or y < 0.5"},
+        boundary=[{"on": "ymin", "value": 2}, {"on": "cut", "value": 1}],
+        velocity=[0, 0, "30*y"],
+    ),
     "annulus": case(
         [5, 17],
         2,

@@ -21,8 +21,8 @@ GMRES = {
 }
 BOOMERAMG = {
     "pc_type": "hypre",
-    # In its own format, hypre needs no copy of the matrix.
-    "mat_type": "hypre",
+    # "mat_type": "hypre" would spare a copy of the matrix, but in PETSc 3.25 it corrupted the heap
+    # on a cut grid with a period of two cells.
     "pc_hypre_boomeramg_coarsen_type": "HMIS",
     "pc_hypre_boomeramg_interp_type": "ext+i",
     "pc_hypre_boomeramg_P_max": 4,

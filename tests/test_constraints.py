@@ -248,3 +248,10 @@ def test_rounding_at_the_boundary_is_no_contradiction():
 def test_a_load_that_pulls_away_from_the_only_hold_is_refused():
     with pytest.raises(InputError, match="pulls it away"):
         solve(problem({"lower": 0}, boundary=[], source=1))
+
+
+def test_a_propped_beam_says_what_constrains_it():
+    clamped, prop = [{"on": "xmin", "support": "clamped"}], {"at": [1], "lower": 0}
+    result = solve(problem(prop, degree=4, boundary=clamped, type="plate", source=-1))
+    assert result.u(0.5) == pytest.approx(-1 / 192)
+    assert result.solver.reason == "only values, points and integrals constrain it"

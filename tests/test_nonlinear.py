@@ -133,3 +133,12 @@ def test_past_the_fold_there_is_no_solution():
 def test_what_cannot_be_done_is_refused_by_name(more, message):
     with pytest.raises(InputError, match=message):
         solve(diffusion="1 + u^2", **more)
+
+
+def test_a_shortened_step_may_land_on_the_root():
+    tables = {
+        "boundary": [{"on": "xmin", "flux": -2}, {"on": "xmax", "flux": 2}],
+        "constraint": [{"integral": "u", "value": 0}],
+    }
+    result = solve(tables=tables, diffusion="1 + diff(u, x)^2")
+    assert result.u([0, 1]) == pytest.approx([-0.5, 0.5])

@@ -12,7 +12,7 @@ from fem_relu.assembly.forcing import in_time
 from fem_relu.errors import InputError, SolveError
 from fem_relu.expressions import evaluate, parse
 from fem_relu.problem.observer import Observer
-from fem_relu.solvers import choice, schemes, transient
+from fem_relu.solvers import choice, schemes, stepping, transient
 
 PLAIN = {"method": "banded"}
 MANUFACTURED = {"exact": "cos(5*t + 2*x)", "source": "manufactured", "value": "exact"}
@@ -284,3 +284,40 @@ def test_a_solution_that_blows_up_is_an_error(equation):
 def test_what_cannot_be_done_is_refused_by_name(time, more, message):
     with pytest.raises(InputError, match=message):
         solve(time, **more)
+
+
+def test_a_capacity_that_jumps_with_u_ends_with_a_remedy_that_works(monkeypatch):
+    monkeypatch.setattr(stepping, "STALLS", 10)
+    heated = {"boundary": [{"on": "xmin", "value": 1}]}
+    melting = {"capacity": "where(abs(u - 0.5) < 0.05, 20, 1)", "tables": heated, "cells": 32}
+    with pytest.raises(SolveError, match=r"on 10 steps between .* jump with u .*time\.steps"):
+        solve({"end": 0.2}, **melting)
+    # Neumann's similarity solution f(x / sqrt(t)), from shooting on 2 f'' + capacity s f' = 0.
+    assert solve({"end": 0.05, "steps": 50}, **melting).u(0.1) == pytest.approx(0.5792, abs=5e-3)
+
+
+@pytest.mark.parametrize("damping", [{}, {"capacity": 1e-12}])
+def test_a_billion_periods_are_neither_skipped_nor_waited_for(monkeypatch, damping):
+    monkeypatch.setattr(stepping, "PACE_ATTEMPTS", 50)
+    with pytest.raises(SolveError, match=r": \d{3} tries reached .* shorten time\.end"):
+        solve({"end": 2e9, "initial": "sin(pi*x)"}, inertia=1, **damping)
+
+
+def test_a_sharp_start_is_not_a_hopeless_pace(monkeypatch):
+    monkeypatch.setattr(stepping, "PACE_ATTEMPTS", 10)
+    monkeypatch.setattr(stepping, "MAX_ATTEMPTS", 100)
+    time = {"end": 1e3, "initial": 1, "tolerance": 1e-3, "frames": 0}
+    result = solve(time, None, cells=1, source="-u^2")
+    assert result.summary()["stepping"]["steps"] > 20
+    assert result.u(0.5) == pytest.approx(1 / 1001, rel=1e-2)
+
+
+def test_a_source_that_switches_off_holds_its_level():
+    time = {"end": 5, "tolerance": 1e-3, "frames": 0}
+    assert solve(time, None, cells=1, source="where(u < 1, 1, 0)").u(0.5) == pytest.approx(1, 1e-3)
+
+
+def test_a_uniform_state_is_not_iterated_down_to_rounding():
+    result = solve({"end": 20, "initial": 1e-9}, None, cells=2, source="u*(1 - u)")
+    assert result.u(0.5) == pytest.approx(1 / (1 + (1e9 - 1) * exp(-20)), rel=1e-4)
+    assert result.solver.iterations < 9 * result.summary()["stepping"]["steps"]

@@ -105,7 +105,8 @@ class ConstrainedSolver:
         if not asked or origin.error <= goal.target(origin) or not _has_inequalities(problem):
             outcome, first = Outcome(origin, 0, False), Guess.at(origin)
             if not problem.has_bounds:
-                outcome, reason = active_set(problem, first, goal), "no bound moves the solution"
+                outcome = active_set(problem, first, goal)
+                reason = "only values, points and integrals constrain it"
             elif warm or origin.error <= goal.target(origin):
                 outcome, reason = active_set(problem, first, goal, WARM_STEPS), "a guess was near"
             if not outcome.converged and problem.has_bounds:

@@ -159,6 +159,7 @@ class FullEvolution:
             return list(moved(rows, u.ravel() - rows[0], step).reshape(-1, *shape))
 
         equations = Equations(self.system, state, time, self._weights_for(step), self._limits(time))
+        equations.travelled = min(length(rows[0] - origin) for origin in self.origins)
         newton.iterations = 0
         try:
             u = newton.solve(equations, (rows[0] + guess).reshape(shape), self.tolerance)

@@ -44,6 +44,8 @@ class Equations:
     constraints: Constraints | None = None
     fences: Sequence[Residual] = ()
     """Integrals that have no value where u must not go."""
+    travelled: float = 0.0
+    """In time, how far u has come. It sets the scale of a state that is uniform in space."""
 
     def residual(self, u: Array) -> Array:
         return self.system.residual(self.state(u), self.time) * self.system.free
@@ -144,7 +146,7 @@ class Newton:
                 trial, left, share, kept = _stretched(
                     equations, tangent, step, (trial, left, share, kept)
                 )
-            scale = spread(system, trial)
+            scale = max(spread(system, trial), equations.travelled)
             noise = ROUNDING * max(length(trial), length(origin))
             if kept >= 0.5 and size <= max(1e-7 * scale, 1e4 * noise):
                 # A small step means little beside a huge Jacobian, so look at the residual too.
@@ -162,7 +164,9 @@ class Newton:
             crawling = crawling + 1 if kept > 0.98 else 0
             if crawling > 5:
                 raise StalledError("the residual stopped falling", u)
-            forcing = min(max(kept**2, 0.1 * tolerance * scale / (kept * size), 1e-10), 1e-2)
+            # A shortened or stretched step may land on the root, and leave no error to divide by.
+            needed = 0.1 * tolerance * scale / (kept * size or np.inf)
+            forcing = min(max(kept**2, needed, 1e-10), 1e-2)
             if kept >= self.keep:
                 self.tangent = None
         raise StalledError(f"{self.limit} iterations were not enough", u)

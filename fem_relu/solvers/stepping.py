@@ -17,8 +17,10 @@ from fem_relu.solvers.schemes import Scheme, Tableau
 from fem_relu.solvers.timeline import Timeline
 
 MAX_ATTEMPTS = 2_000_000
-STALLS = 60
-"""So many failures of Newton's method within a thousandth of the run mean that it is stuck."""
+PACE_ATTEMPTS = 5000
+"""The pace is judged over so many tries, so that a hopeless run ends early."""
+STALLS, ADAPTIVE_STRETCH, EQUAL_STRETCH = 100, 0.05, 1e-3
+"""So many failures of Newton's method within such a share of the run mean that it is stuck."""
 DECAY = 1e-6
 """A decaying solution keeps its relative accuracy down to this share of its peak."""
 
@@ -57,7 +59,8 @@ class Stepper:
     """Steps from each stop to the next, in one go or, with a `tolerance`, as the error allows.
 
     A step is always its stretch over a power of two, so few lengths ever need a solver. One that
-    is no longer than `floor` is accepted whatever its error.
+    is no longer than `floor` is accepted whatever its error. The first one after a restart is no
+    longer than `opening`.
     """
 
     def __init__(
@@ -67,13 +70,15 @@ class Stepper:
         timeline: Timeline,
         tolerance: float | None,
         floor: float = 0.0,
+        opening: float = np.inf,
     ) -> None:
         self.evolution, self.scheme, self.timeline = evolution, scheme, timeline
         self.tolerance, self.floor, self.tally = tolerance, floor, Tally()
-        self.order = len(evolution.start)
+        self.order, self.opening = len(evolution.start), opening
         self._size = self._peak = self._measure(evolution.start[0]) if tolerance else 0.0
         self._speed = 0.0
         self._stalls: deque[float] = deque(maxlen=STALLS)
+        self._paced_tries, self._paced_time = 0, 0.0
         self._coming: float | None = None
 
     def march(self, stops: Array, restarts: Array) -> Iterator[tuple[float, Array]]:
@@ -84,6 +89,7 @@ class Stepper:
             position, span = 0.0, end - start
             if restart:
                 rows = self._restarted(rows, timeline.inside(start, start, end), span)
+                wanted = min(wanted, self.opening)
             while position < 1:
                 share = 2.0 ** (frexp(min(wanted / span * (1 + 1e-9), 1))[1] - 1)
                 while position % share:
@@ -116,20 +122,37 @@ class Stepper:
         return state
 
     def _require_progress(self, time: float, step: float) -> None:
-        if step < max(1e-13 * time, 1e-30 * self.timeline.end) or (
-            self.tally.rejected + self.tally.steps * bool(self.tolerance) > MAX_ATTEMPTS
-        ):
+        end, tries = (
+            self.timeline.end,
+            self.tally.rejected + self.tally.steps * bool(self.tolerance),
+        )
+        if step < max(1e-13 * time, 1e-30 * end):
             raise SolveError(
                 f"the steps in time did not converge: they shrank to {step:.2g} at t = {time:.6g}, "
                 "where the solution may blow up or leave the range of a formula"
             )
+        if tries < self._paced_tries + PACE_ATTEMPTS:
+            return
+        # While t still doubles, the steps are growing out of a sharp start.
+        needed = end * PACE_ATTEMPTS / MAX_ATTEMPTS
+        if time - self._paced_time < min(needed, self._paced_time) or tries >= MAX_ATTEMPTS:
+            raise SolveError(
+                f"the steps in time did not converge: {tries:,} tries reached t = {time:.6g} of "
+                f"{end:.6g}, and at their latest pace a run takes over {MAX_ATTEMPTS:,}; shorten "
+                "time.end, loosen time.tolerance or give time.steps"
+            )
+        self._paced_tries, self._paced_time = tries, time
 
     def _count_stall(self, time: float) -> None:
         self._stalls.append(time)
-        if len(self._stalls) == STALLS and time - self._stalls[0] < 1e-3 * self.timeline.end:
+        stretch = (ADAPTIVE_STRETCH if self.tolerance else EQUAL_STRETCH) * self.timeline.end
+        if len(self._stalls) == STALLS and time - self._stalls[0] < stretch:
             raise SolveError(
-                f"Newton's method did not converge near t = {time:.6g}, even on short steps; the "
-                "solution may blow up, or a formula may jump with u and need smoothing, as by tanh"
+                f"Newton's method did not converge on {STALLS} steps between t = "
+                f"{self._stalls[0]:.6g} and {time:.6g}; the solution may blow up, or a formula may "
+                "jump with u and need smoothing, as by tanh"
+                + ", or equal steps (time.steps)"
+                * bool(self.tolerance)
             )
 
     def _attempt(

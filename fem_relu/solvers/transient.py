@@ -103,7 +103,7 @@ class _Run:
         evolution = self._evolution(start, first, tolerance)
         moment = Moment(0.0, schedule.frames > 0, inertia.stated, inertia.reactions, None)
         visit(moment)
-        stepper = Stepper(evolution, scheme, self.timeline, tolerance, self._floor(inertia))
+        stepper = Stepper(evolution, scheme, self.timeline, tolerance, *self._wave_steps(inertia))
         stops = self._stops(schedule.steps, resolved=not schedule.steps)
         for time, rows, is_frame in self._moments(stepper, stops, schedule.samples):
             at = self.timeline.inside(time, 0, time)
@@ -149,15 +149,22 @@ class _Run:
         space = self.data.system.space
         return min(max(max(space.cells) ** -(space.degree + 1.0), 1e-6), 1e-5)
 
-    def _floor(self, inertia: Inertia) -> float:
-        """By default a wave's steps need not outdo the grid on the shortest waves that it holds."""
+    def _wave_steps(self, inertia: Inertia) -> tuple[float, float]:
+        """The floor and the opening step of a wave, from the highest frequency on the grid.
+
+        By default the steps need not outdo the grid. They open short, because the estimate of
+        the error is blind to an oscillation that one step passes over by thousands of periods.
+        """
         data, free = self.data, self.data.system.free
-        is_wave = data.order > 1 and inertia.is_definite and data.system.unknowns >= 16
-        if self.schedule.tolerance or not is_wave:
-            return 0.0
+        if self.schedule.steps or data.order < 2 or not inertia.is_definite:
+            return 0.0, np.inf
         stiffness = data.system.operator(inertia.first_state, inertia.time)
         squares = np.abs(stiffness.diagonal()[free]) / inertia.diagonal[free]
-        return float(0.2 / squares.max() ** 0.5) if squares.any() else 0.0
+        if not squares.any():
+            return 0.0, np.inf
+        radian = float(squares.max() ** -0.5)
+        has_floor = not self.schedule.tolerance and data.system.unknowns >= 16
+        return 0.2 * radian * has_floor, 100 * radian
 
     def _evolution(
         self, start: Array, first: float, tolerance: float | None

@@ -11,6 +11,7 @@ from fem_relu.errors import InputError, ShortfallError
 from fem_relu.problem.loading import load
 from fem_relu.problem.observer import Observer
 from fem_relu.problem.setup import Setup
+from fem_relu.studies import adaptive, comparison
 from fem_relu.studies.features import find_features
 from fem_relu.studies.spacing import GROWTH, denser, spaced
 
@@ -201,6 +202,68 @@ def test_a_budget_too_small_for_a_narrow_source_is_no_success():
         fem_relu.solve(problem(SQUARE, 1e-2, source=source), {"grid.max_unknowns": 200})
     with pytest.raises(InputError, match=r"grid\.max_unknowns"):
         fem_relu.solve(problem(SQUARE, 1e-2, source=1), {"grid.max_unknowns": 1})
+
+
+CUBE = {**SQUARE, "z": [0, 1]}
+PLUCKED = {"time": {"end": 1, "initial": "min(x/0.3, (1 - x)/0.7)"}}
+OXYGEN = {"time": {"end": 0.1, "initial": "(1 - x)^2/2"}, "constraint": [{"lower": 0}]}
+COSTLY = {
+    "plucked string": problem(LINE, 1e-6, tables=PLUCKED, inertia=1),
+    "bound in time": problem(LINE, 1e-6, tables={**OXYGEN, "boundary": []}, source=-1),
+    "obstacle": problem(SQUARE, 1e-6, tables={"constraint": [{"upper": 0.05}]}, source=1),
+    "staircase": problem(CENTRED, 1e-6, domain={"keep": "x^2 + y^2 < 1"}, source=4),
+    "re-entrant corner": problem(CUBE, 1e-6, domain={"keep": "min(x, y, z) < 0.5"}, source=1),
+}
+
+
+def refined(source):
+    refinement = adaptive.Refinement(Setup(load(source)), Observer())
+    return refinement, refinement.run()
+
+
+@pytest.mark.parametrize("name", COSTLY)
+def test_the_default_budget_bounds_the_work(name, monkeypatch):
+    monkeypatch.setattr(adaptive, "DEFAULT_WORK", 6e5)
+    refinement, obstacle = refined(COSTLY[name])
+    assert obstacle == adaptive.OUT_OF_WORK
+    assert refinement.spent < 2 * adaptive.DEFAULT_WORK  # A forecast may be low.
+    assert refinement.best.estimate < 0.02
+
+
+def test_a_stated_budget_of_unknowns_lifts_that_of_work(monkeypatch):
+    monkeypatch.setattr(adaptive, "DEFAULT_WORK", 1)
+    with pytest.raises(ShortfallError, match="budget of work") as shortfall:
+        fem_relu.solve(KNOWN["corner"])
+    assert 1 / 3 < estimate(shortfall.value.result) / true_error(shortfall.value.result) < 3
+    assert true_error(fem_relu.solve(KNOWN["corner"], {"grid.max_unknowns": 10**5})) < 1e-5
+
+
+def test_an_order_too_low_for_the_tolerance_ends_the_solve_early(monkeypatch):
+    monkeypatch.setattr(adaptive, "DEFAULT_WORK", 2e6)
+    refinement, obstacle = refined(COSTLY["staircase"])
+    assert obstacle == adaptive.OUT_OF_WORK
+    assert refinement.spent < adaptive.DEFAULT_WORK / 2
+
+
+def test_a_cube_with_one_hot_face_separates_so_it_affords_six_digits():
+    cold = {"on": ["xmin", "xmax", "ymin", "ymax", "zmin"], "value": 0}
+    sides = {"boundary": [{"on": "zmax", "value": 1}, cold]}
+    result = fem_relu.solve(problem(CUBE, 1e-6, tables=sides))
+    assert result.u(0.5, 0.5, 0.5) == pytest.approx(1 / 6, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["peak", "corner"])
+def test_the_short_rule_of_large_grids_gives_a_true_estimate(name, monkeypatch):
+    monkeypatch.setattr(comparison, "MANY_CELLS", 0)
+    result = fem_relu.solve(KNOWN[name])
+    assert 1 / 2 < estimate(result) / true_error(result) < 2
+
+
+def test_a_level_that_moves_is_not_an_offset():
+    tables = {"time": {"end": 4, "initial": 0.1}, "boundary": []}
+    result = fem_relu.solve(problem(LINE, 1e-6, tables=tables, source="u*(1 - u)"))
+    assert result.u(0.5) == pytest.approx(1 / (1 + 9 * np.exp(-4)), rel=1e-6)
+    assert result.answer.details["accuracy"]["rounds"] <= 2
 
 
 def test_a_missed_tolerance_exits_with_1_and_keeps_the_solution(tmp_path, capsys):

@@ -4,7 +4,8 @@ Each round solves on a grid and on a finer one. Their difference estimates the e
 first, and what each of its cells cannot show of the second says where the next knots go.
 """
 
-from math import prod
+from itertools import pairwise
+from math import exp, log, prod
 
 import numpy as np
 
@@ -22,9 +23,12 @@ from fem_relu.studies.stage import Stage
 from fem_relu.studies.start import count_unknowns, first_grid
 
 DEFAULT_TOLERANCE = 1e-6
-DEFAULT_BUDGET = 200_000
-COSTLY_BUDGET = 30_000
-"""The default where each grid takes many solves: in time, and for modes."""
+DEFAULT_UNKNOWNS = 1_000_000
+DEFAULT_WORK = 12e6
+"""For all rounds together, in the units of `work_of`. A stated `grid.max_unknowns` lifts it."""
+FAIR_TRY, HOPELESS = 0.15, 20
+"""With that share of the work spent, give up if the tolerance would take that many budgets."""
+OUT_OF_WORK = "within the default budget of work (set grid.max_unknowns to go further)"
 MAX_ROUNDS = 30
 MARGIN = 0.8
 """The share of the tolerance that the estimate must meet, since it may be a little low."""
@@ -44,9 +48,10 @@ class Refinement:
         self.smoothness = smoothness_of(setup)
         self.degree, self.gradings = first_grid(setup, self.smoothness, self.tolerance)
         self.order = self.smoothness.order(self.degree)
-        self.budget = grid.max_unknowns or (
-            COSTLY_BUDGET if time or setup.tables.eigen else DEFAULT_BUDGET
-        )
+        self.budget = grid.max_unknowns or DEFAULT_UNKNOWNS
+        self.work_budget, self.spent = np.inf if grid.max_unknowns else DEFAULT_WORK, 0.0
+        self.course: list[tuple[int, float]] = []
+        """The unknowns and the grid's error in each round."""
         is_ours = time is not None and not time.given("steps", "tolerance")
         self.step_tolerance = LOOSEST_STEPS if is_ours else None
         self.best: Round | None = None
@@ -57,7 +62,10 @@ class Refinement:
         cells = " x ".join(str(len(own.knots) - 1) for own in self.gradings)
         reached = f", error {self.best.estimate:.1e} so far" if self.best else ""
         stage = Stage(self.observer, f"round {self.rounds}: {cells} cells{reached}")
-        return solve_round(self.setup, self.degree, self.gradings, self.step_tolerance, stage)
+        latest = solve_round(self.setup, self.degree, self.gradings, self.step_tolerance, stage)
+        self.spent += latest.work()
+        self.course.append((max(latest.result.unknowns, 1), latest.grid_error))
+        return latest
 
     def _first(self) -> Round:
         """A grid may be too coarse for Newton's method, or for a staircase to hold a probe."""
@@ -78,7 +86,7 @@ class Refinement:
 
     def _goal(self, latest: Round) -> float:
         """The error to reach. An offset, such as 300 K, does not excuse missing what is on it."""
-        scale = max(min(latest.size, 3 * latest.comparison.variation), latest.floor)
+        scale = max(min(latest.size, 3 * latest.comparison.variation + latest.drift), latest.floor)
         return MARGIN * max(self.tolerance * scale, min(self.tolerance, NOISE) * latest.size)
 
     def run(self) -> str | None:
@@ -116,11 +124,17 @@ class Refinement:
             if promised <= goal:
                 aim *= 0.6
             promised = max(aim * goal, latest.grid_error / min(3.0**self.order, 3000))
-            if self.step_tolerance and latest.step_error > 0.5 * promised:
-                factor = max(0.3 * promised / latest.step_error, 1e-3)
+            if self._is_hopeless(latest, goal):
+                return OUT_OF_WORK
+            coarsen = not setbacks and latest.result.time is None
+            while self.spent + self._forecast(latest, blames, promised, coarsen) > self.work_budget:
+                promised *= 1.3
+                if promised > max(0.7 * latest.error, goal):
+                    return OUT_OF_WORK
+            if self.step_tolerance:
+                factor = _tightening(latest, promised)
                 self.step_tolerance = max(factor * self.step_tolerance, TIGHTEST_STEPS)
             if latest.grid_error > promised:
-                coarsen = not setbacks and latest.result.time is None
                 rounds_at_budget += self._move_knots(blames, promised, coarsen)
         return f"in {MAX_ROUNDS} rounds"
 
@@ -137,13 +151,46 @@ class Refinement:
             is_news |= bool((grading.is_slow & ~known & matters).any())
         return is_news
 
-    def _move_knots(self, blames: list[Array], target: float, coarsen: bool) -> bool:
-        """Share the `target` error equally among the new cells. True if the budget forbids it."""
+    def _is_hopeless(self, latest: Round, goal: float) -> bool:
+        """Whether the better of the last two observed orders leaves the goal far out of reach."""
+        # A grid that does not resolve the solution yet shows no order.
+        if self.spent < FAIR_TRY * self.work_budget or latest.estimate > 0.1:
+            return False
+        orders = [
+            log(error / later) / log(more / unknowns)
+            for (unknowns, error), (more, later) in pairwise(self.course[-3:])
+            if more > unknowns and error > later > 0
+        ]
+        if len(orders) < 2:
+            return False
+        growth = exp(min(log(latest.grid_error / goal) / max(orders), 50))
+        return latest.work(growth) > HOPELESS * self.work_budget
+
+    def _forecast(self, latest: Round, blames: list[Array], target: float, coarsen: bool) -> float:
+        """The work of a round that aims at the `target` error."""
+        growth = 1.0
+        if latest.grid_error > target:
+            allowed = self._share(blames, target)
+            for grading, errors, axis in zip(
+                self.gradings, blames, latest.result.mesh.space, strict=True
+            ):
+                more = len(grading.proposal(errors, allowed, coarsen)) - len(grading.knots)
+                growth *= 1 + more / axis.size
+        # No scheme's steps grow faster than the cube root of their accuracy.
+        return latest.work(growth, _tightening(latest, target) ** (-1 / 3))
+
+    def _share(self, blames: list[Array], target: float) -> float:
+        """The error of each new cell, if all share the `target` equally."""
         pairs, allowed = list(zip(self.gradings, blames, strict=True)), target
         for _ in range(8):
             parts = [own.parts(errors, allowed)[errors > allowed / 10] for own, errors in pairs]
             allowed = target / np.sqrt(1 + sum(own.sum() for own in parts))
-        is_capped = False
+        return allowed
+
+    def _move_knots(self, blames: list[Array], target: float, coarsen: bool) -> bool:
+        """Aim at the `target` error. True if the budget of unknowns forbids it."""
+        pairs = list(zip(self.gradings, blames, strict=True))
+        allowed, is_capped = self._share(blames, target), False
         while allowed < max(errors.max() for errors in blames):
             knots = [own.proposal(errors, allowed, coarsen or is_capped) for own, errors in pairs]
             if self._fits(knots):
@@ -152,6 +199,13 @@ class Refinement:
                 break
             allowed, is_capped = allowed * 1.04 ** (self.order + 0.5), True
         return is_capped
+
+
+def _tightening(latest: Round, target: float) -> float:
+    """The factor on the tolerance of the steps that keeps their error well below the `target`."""
+    if latest.step_error <= 0.5 * target:
+        return 1.0
+    return max(0.3 * target / latest.step_error, 1e-3)
 
 
 def solve_to_tolerance(setup: Setup, observer: Observer) -> Result:

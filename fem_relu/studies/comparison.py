@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -13,9 +14,12 @@ from fem_relu.basis.tensor import outer, solve_along
 from fem_relu.expressions import ZERO, Expression, Program, where
 from fem_relu.parallel import in_parallel
 from fem_relu.problem.result import Result
+from fem_relu.studies.work import Work
 
 CLUSTER = 0.02
 """Modes whose eigenvalues are this close may mix differently on another grid."""
+MANY_CELLS = 50_000
+"""Over this many, the errors of a two-point rule average out."""
 
 
 def spare_modes(dimension: int) -> int:
@@ -73,6 +77,7 @@ class Comparison:
     unresolved: list[Array]
     """The same for the part of the reference that the cell is too wide to show."""
     better: list[Spline]
+    work: Work
 
 
 def compare(result: Result, reference: Result) -> Comparison:
@@ -91,10 +96,11 @@ def compare(result: Result, reference: Result) -> Comparison:
     inside = coarse.inside & fine.inside
     program = Program([where(inside, fine.domain.volume, 0), *squares])
     # An estimate needs two digits, so a few points between each two knots are enough.
+    points = 2 if prod(fine.space.cells) > MANY_CELLS else fine.space.degree // 3 + 2
     rules = [
-        Rule.gauss(axis, integration_edges(axis, [inside, *own]), axis.degree // 3 + 2)
-        for axis in fine.space
+        Rule.gauss(axis, integration_edges(axis, [inside, *own]), points) for axis in fine.space
     ]
+    work = Work(0.025 * len(squares) * len(better) * prod(len(rule.samples) for rule in rules))
 
     def sums(tile: Quadrature) -> list[Array]:
         volume, *values = program(tile.points)
@@ -112,7 +118,7 @@ def compare(result: Result, reference: Result) -> Comparison:
     totals, *by_axis = (np.sqrt(sum(parts)) for parts in zip(*tiles, strict=True))
     difference, size, variation = totals.tolist()
     differences, unresolved = map(list, zip(*by_axis, strict=True))
-    return Comparison(difference, size, variation, differences, unresolved, better)
+    return Comparison(difference, size, variation, differences, unresolved, better, work)
 
 
 def _distance(splines: Sequence[Spline], others: Sequence[Spline | float]) -> Expression:

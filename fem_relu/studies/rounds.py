@@ -14,6 +14,7 @@ from fem_relu.problem.setup import Setup
 from fem_relu.solvers.stepping import DECAY
 from fem_relu.studies.comparison import Comparison, compare, solution_of, spare_modes
 from fem_relu.studies.grading import Grading
+from fem_relu.studies.work import Work, work_of
 
 TIGHTER = (10, 300, 1e4)
 
@@ -28,6 +29,13 @@ class Round:
     step_error: float
     floor: float
     """The least size that errors are set against, for a solution that has all but died away."""
+    drift: float
+    """How much the size has changed since t = 0. A level that moves is no mere offset."""
+    works: list[Work]
+
+    def work(self, unknowns: float = 1, steps: float = 1) -> float:
+        """That of this round, or of one with that many times the unknowns and the steps."""
+        return sum(own.scaled(unknowns, steps) for own in self.works)
 
     @property
     def size(self) -> float:
@@ -84,36 +92,44 @@ def solve_round(
     # In a solid, each further level of grading is a whole layer of unknowns.
     depth = 6 if len(gradings) <= 2 else 3
     finer = checker.mesh(degree, [own.reference(depth) for own in gradings])
-    comparison = compare(result, solve_on(checker, finer, observer))
-    step_error = _step_error(result, step_tolerance, observer) if step_tolerance else 0.0
+    reference = solve_on(checker, finer, observer)
+    comparison = compare(result, reference)
+    works = [work_of(result), work_of(reference), comparison.work]
+    step_error = _step_error(result, step_tolerance, observer, works) if step_tolerance else 0.0
     # The reference has an error too: 2^-order of the one that is being measured.
     order = gradings[0].smooth_rate - 0.5
     grid_error = comparison.difference / (1 - 0.5**order)
-    return Round(result, comparison, grid_error, step_error, DECAY * peak.norm())
+    drift = abs(comparison.size - _size(peak.first)) if peak.first else 0.0
+    floor = DECAY * _size(peak.highest)
+    return Round(result, comparison, grid_error, step_error, floor, drift, works)
 
 
 class _Peak(Observer):
-    """Keeps the frame with the largest values."""
+    """Keeps the first frame, and the one with the largest values."""
 
     def __init__(self, observer: Observer) -> None:
         self.observer, self.height = observer, 0.0
+        self.first: Result | None = None
         self.highest: Result | None = None
 
     def progress(self, label: str, fraction: float | None = None) -> None:
         self.observer.progress(label, fraction)
 
     def frame(self, result: Result) -> None:
+        self.first = self.first or result
         if (height := np.abs(result.answer.state[0]).max()) > self.height:
             self.height, self.highest = height, result
 
-    def norm(self) -> float:
-        if self.highest is None:
-            return 0.0
-        return norms(self.highest.mesh, solution_of(self.highest), ["l2"])["l2"]
+
+def _size(result: Result | None) -> float:
+    return norms(result.mesh, solution_of(result), ["l2"])["l2"] if result else 0.0
 
 
-def _step_error(result: Result, tolerance: float, observer: Observer) -> float:
-    """The distance to a run with clearly more steps. Frames may force more than were needed."""
+def _step_error(result: Result, tolerance: float, observer: Observer, works: list[Work]) -> float:
+    """The distance to a run with clearly more steps. Frames may force more than were needed.
+
+    Each run is added to the `works`.
+    """
 
     def steps(own: Result) -> int:
         return own.answer.details["stepping"]["steps"]
@@ -121,6 +137,7 @@ def _step_error(result: Result, tolerance: float, observer: Observer) -> float:
     for factor in TIGHTER:
         setup = _changed(result.setup, "time.tolerance", max(tolerance / factor, 1e-15))
         careful = solve_on(setup, result.mesh, observer)
+        works.append(work_of(careful))
         if steps(careful) > 1.4 * steps(result):
             break
     return compare(result, careful).difference / 0.8

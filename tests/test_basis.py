@@ -27,7 +27,8 @@ def test_functions_agree_with_scipy(axis, order):
     coefficients = np.random.default_rng(0).normal(size=axis.size)
     twin = BSpline(axis.knot_vector, axis.unfolding @ coefficients, axis.degree)
     x = inside(axis)
-    np.testing.assert_allclose(axis.matrix(x, order) @ coefficients, twin(x, order), atol=1e-8)
+    expected = twin(x, order) if order <= axis.degree else 0
+    np.testing.assert_allclose(axis.matrix(x, order) @ coefficients, expected, atol=1e-8)
 
 
 @given(axes())

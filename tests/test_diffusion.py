@@ -354,3 +354,11 @@ def test_data_that_jump_at_a_periodic_seam_keep_the_order():
     data = {"diffusion": "1 + x", "reaction": 1, "source": "x", "more": {"domain.periodic": "x"}}
     coarse, fine, finest = (solve(1, cells, 3, [], **data).u for cells in (8, 16, 128))
     assert np.log2(coarse.error(finest) / fine.error(finest)) == pytest.approx(4, abs=0.3)
+
+
+@pytest.mark.parametrize("degree", [1, 2, 3])
+def test_the_largest_error_is_found_between_the_samples(degree):
+    result = solve(2, [5, 4], degree, exact="sin(9*x*y + 4*x)*cos(7*y)")
+    x = np.linspace(0, 1, 1501)
+    sampled = np.abs(result.fields["error"](x[:, None], x)).max()
+    assert result.errors["max"] == pytest.approx(sampled, rel=1e-3)

@@ -1,6 +1,7 @@
 import contextlib
 import copy
 import json
+import os
 import subprocess
 import sys
 import tomllib
@@ -119,6 +120,20 @@ def test_a_bad_file_names_the_key_and_the_cause(run, tmp_path, old, new, words):
     assert (status, output) == (2, "")
     assert words in errors
     assert errors.count("\n") <= 3
+
+
+def test_a_name_that_the_terminal_cannot_encode_is_spelt_out(tmp_path):
+    (tmp_path / "plate.toml").write_text(PLATE, "utf-8")
+    command = [
+        sys.executable,
+        "-m",
+        "fem_relu",
+        "solve",
+        str(tmp_path / "plate.toml"),
+        "--no-files",
+    ]
+    ascii_only = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    assert b"milieu \\xe9" in subprocess.check_output(command, env=ascii_only)
 
 
 def test_another_encoding_is_named(run, tmp_path):

@@ -1,6 +1,7 @@
 """The largest value of an expression over a mesh, between the knots too."""
 
 from itertools import product
+from math import prod
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fem_relu.expressions import Expression, Points, Program
 from fem_relu.parallel import in_parallel
 
 CANDIDATES = 12
+CHEAP_SAMPLES = 2**15
 CLEARANCE = 1e-6
 
 
@@ -23,7 +25,9 @@ def maximum(mesh: Mesh, expression: Expression, sign: int = 1, digits: int = 7) 
     space, program = mesh.space, Program([expression])
     # A multilinear function peaks at a knot.
     multilinear = isinstance(expression, Spline) and expression.space is space and space.degree == 1
-    parts = 1 if multilinear else 2 * (space.degree // 2 + 1)
+    # Rival peaks are told apart by their samples, so a coarse grid gets more of them.
+    cheap = min(int((CHEAP_SAMPLES / prod(space.cells)) ** (1 / space.dimension)), 32)
+    parts = 1 if multilinear else 2 * max(space.degree // 2 + 1, cheap // 2)
     positions = [axis.subdivided(parts) for axis in space]
     if not isinstance(expression, Spline):
         # On a collapsed side, a slope or a quotient by r is rounding error over zero.

@@ -19,7 +19,6 @@ class KroneckerSum:
     """sum_t A_t1 x ... x A_td, with one sparse matrix for each product and axis."""
 
     def __init__(self, factored: Sequence[Factored]) -> None:
-        self.factored = factored
         self.products: list[list[Sparse]] = []
         for product in factored:
             values = [product.scale * product.values[0], *product.values[1:]]
@@ -30,7 +29,7 @@ class KroneckerSum:
 
     @cached_property
     def _slabs(self) -> list[tuple[slice, list[Sparse]]]:
-        """Runs of the first axis whose work stays in cache, with their rows of the first factors."""
+        """Runs of the first axis that stay in cache, with their rows of the first factors."""
         first = [product[0] for product in self.products]
         whole = len(self._runs) == 1
         return [(rows, [own if whole else own[rows] for own in first]) for rows in self._runs]
@@ -51,21 +50,6 @@ class KroneckerSum:
             total[rows] += reduce(iadd, terms)
 
         for_each(work, self._slabs)
-
-    def add_careful_product(self, vector: Array, total: Array) -> None:
-        """The same through the Gauss points: B_test^T W B_trial along each axis.
-
-        The rows of a stored stiffness matrix sum to zero only up to rounding, which acts as a
-        false reaction of size eps / h^2. Taking the derivative first avoids it.
-        """
-        for product in self.factored:
-            result = vector
-            lines = zip(product.rules, product.values, product.term.orders, strict=True)
-            for index, (rule, values, (test, trial)) in enumerate(lines):
-                at_points = along(rule.whole_basis(trial), result, index)
-                np.moveaxis(at_points, index, -1)[...] *= values * rule.weights
-                result = along(rule.whole_basis(test).T, at_points, index)
-            total += product.scale * result
 
     def add_diagonal(self, total: Array) -> None:
         first = np.stack([product[0].diagonal() for product in self.products], axis=1)

@@ -50,18 +50,11 @@ class Operator:
 
     def __matmul__(self, vector: Array) -> Array:
         """The product with an array of `shape`, or with the same numbers raveled."""
-        return self.product(vector)
-
-    def product(self, vector: Array, careful: bool = False) -> Array:
-        """A x. A `careful` product is slower, and keeps more digits on a very fine axis."""
         source = np.ascontiguousarray(vector, dtype=float).reshape(self.shape)
         total = np.zeros(self.shape)
         for (row, column), parts in self.blocks.items():
             for part in parts:
-                if careful and isinstance(part, KroneckerSum):
-                    part.add_careful_product(source[column], total[row])
-                else:
-                    part.add_product(source[column], total[row])
+                part.add_product(source[column], total[row])
         return total.reshape(vector.shape)
 
     def diagonal(self) -> Array:

@@ -55,6 +55,7 @@ def main(arguments: list[str] | None = None) -> None:
         # Imports make many objects and no garbage; searching them took a tenth of a small run.
         gc.set_threshold(30_000)
         atexit.register(gc.freeze)
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with mpi.quiet_unless_first():
         try:
             if mpi.is_launched():

@@ -31,7 +31,7 @@ class SharedOperator:
         self.diagonal = functions.sum(own.diagonal()[0])
 
     def __matmul__(self, vector: Array) -> Array:
-        return self.functions.sum(self._own.product(vector, careful=True))
+        return self.functions.sum(self._own @ vector)
 
     def integrated(self, vector: Array) -> Array:
         """The same product from the derivatives at the Gauss points, which does not leak."""

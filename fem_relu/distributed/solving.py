@@ -12,6 +12,7 @@ from fem_relu.distributed.steady import SharedSolution, solve_steady
 from fem_relu.distributed.team import Team
 from fem_relu.errors import InputError
 from fem_relu.export.lattice import sliced
+from fem_relu.problem.analyses.steady import FLOATING_NOTE
 from fem_relu.problem.driver import analysis_of
 from fem_relu.problem.loading import Problem
 from fem_relu.problem.result import Answer
@@ -70,6 +71,6 @@ def _answer(functions: Functions, solution: SharedSolution) -> Answer:
     reactions = functions.owned_in_surroundings(solution.reactions)[None]
     blocks = " x ".join(str(len(runs)) for runs in functions.block.around.partition)
     details = {"mpi": {"ranks": functions.team.size, "blocks": blocks}}
-    notes = ["Nothing fixes the level of u, or some motion of it, so its mean there is zero."]
+    notes = [FLOATING_NOTE]
     notes *= solution.floating
     return Answer([state], solution.statistics, reactions.copy, details=details, notes=notes)

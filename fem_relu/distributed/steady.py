@@ -14,10 +14,9 @@ from fem_relu.distributed.matrix import SharedOperator
 from fem_relu.distributed.resting import levels_at_rest
 from fem_relu.distributed.sharing import Functions
 from fem_relu.errors import SolveError
-from fem_relu.expressions.jumps import may_jump
-from fem_relu.solvers.linear import EPSILON
+from fem_relu.solvers.linear import EPSILON, share_of_rounding
 from fem_relu.solvers.settings import Settings, Statistics
-from fem_relu.solvers.steady import MAX_POLISHES, NEGLIGIBLE, POLISH
+from fem_relu.solvers.steady import MAX_POLISHES, NEGLIGIBLE, PAST_PRECISION, POLISH
 
 
 @dataclass
@@ -75,12 +74,10 @@ def _level(operator: SharedOperator, load: Array, values: Array, held: Array, fr
 
 
 def _leaks(operator: SharedOperator, solution: Array, image: Array) -> bool:
-    """Whether the rounding in a good conductor's rows is enough to move the solution's energy."""
+    """Whether the rounding in the rows is enough to move the solution's energy."""
     functions = operator.functions
     gross = functions.dot(solution, np.abs(operator.diagonal) * solution)
-    energy = abs(functions.dot(solution, image)) or np.inf
-    jumps = functions.team.any(may_jump(*(term.coefficient for term in operator.terms)))
-    return jumps and 0.1 * EPSILON * gross > NEGLIGIBLE * energy
+    return share_of_rounding(gross, functions.dot(solution, image)) > NEGLIGIBLE
 
 
 def _polished(
@@ -98,4 +95,4 @@ def _polished(
         if largest(np.abs(correction).max()) <= POLISH * (high - low) + noise:
             solution = floating.centred(solution) if floating else solution
             return solution, operator @ correction - residual, steps
-    raise SolveError("the contrast in the coefficients is too high for double precision")
+    raise SolveError(PAST_PRECISION)

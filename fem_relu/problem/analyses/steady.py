@@ -7,9 +7,10 @@ from fem_relu.problem.result import Answer
 from fem_relu.problem.setup import Setup
 from fem_relu.solvers.steady import solve_steady
 
+FLOATING_NOTE = "Nothing fixes the level of u, or some motion of it, so its mean there is zero."
+
 
 def run(setup: Setup, model: Model, system: System, observer: Observer) -> Answer:
     solution = solve_steady(system, setup.settings, model.find_kernel)
-    notes = ["Nothing fixes the level of u, or some motion of it, so its mean there is zero."]
-    notes *= solution.floating
+    notes = [FLOATING_NOTE] if solution.floating else []
     return Answer([solution.coefficients], solution.statistics, solution.reactions, notes=notes)

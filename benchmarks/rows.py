@@ -59,14 +59,19 @@ ROWS = [
         "accurate-3d",
         "3D to an L2 error of 1e-7",
         "ours.py accurate-3d",
-        {NGSOLVE: [f"ngsolve_diffusion.py wave 3 {own}" for own in ("6,4,3 8", "4,3,2 10")]},
+        {NGSOLVE: [f"ngsolve_diffusion.py wave 3 {own}" for own in ("5,4,2 9", "7,6,4 7")]},
         at_most=1e-7,
     ),
     Row(
         "accurate-2d",
         "2D to an L2 error of 1e-10",
         "ours.py accurate-2d",
-        {NGSOLVE: [f"ngsolve_diffusion.py wave 2 {own}" for own in ("9,8 10", "6,6 12", "5,4 15")]},
+        {
+            NGSOLVE: [
+                f"ngsolve_diffusion.py wave 2 {own}"
+                for own in ("9,8 10", "8,6 10", "7,6 11", "9,8 9")
+            ]
+        },
         at_most=1e-10,
     ),
     Row(

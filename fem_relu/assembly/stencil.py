@@ -80,11 +80,15 @@ class Stencil:
 
     @cached_property
     def _small_matrix(self) -> Sparse:
-        return self.to_sparse()
+        return self._expanded()
+
+    @property
+    def _is_small(self) -> bool:
+        return prod(self.shape) * len(self.table) < COMPILED_ENTRIES
 
     def add_product(self, vector: Array, total: Array) -> None:
         size = prod(self.shape)
-        if size * len(self.table) < COMPILED_ENTRIES:
+        if self._is_small:
             total += (self._small_matrix @ vector.ravel()).reshape(total.shape)
             return
         from fem_relu.assembly.stencil_kernel import add_band_products
@@ -109,6 +113,9 @@ class Stencil:
         total += self.space.fold(self.bands.reshape(-1, *self.shape)[band])
 
     def to_sparse(self) -> Sparse:
+        return self._small_matrix.copy() if self._is_small else self._expanded()
+
+    def _expanded(self) -> Sparse:
         size, count = prod(self.shape), len(self.table)
         require_memory(26 * size * count, "the sparse matrix")
         bands, entries = self.bands.reshape(-1, size), np.zeros((size, count))

@@ -4,6 +4,7 @@ Each round solves on a grid and on a finer one. Their difference estimates the e
 first, and what each of its cells cannot show of the second says where the next knots go.
 """
 
+from copy import copy
 from itertools import pairwise
 from math import exp, log, prod
 
@@ -16,7 +17,7 @@ from fem_relu.problem.observer import Observer
 from fem_relu.problem.result import Result
 from fem_relu.problem.setup import Setup
 from fem_relu.studies.grading import looks_singular
-from fem_relu.studies.rounds import Round, solve_round
+from fem_relu.studies.rounds import Round, reference_knots, solve_round
 from fem_relu.studies.smoothness import Smoothness, smoothness_of
 from fem_relu.studies.spacing import denser
 from fem_relu.studies.stage import Stage
@@ -167,17 +168,16 @@ class Refinement:
         return latest.work(growth) > HOPELESS * self.work_budget
 
     def _forecast(self, latest: Round, blames: list[Array], target: float, coarsen: bool) -> float:
-        """The work of a round that aims at the `target` error."""
-        growth = 1.0
+        """The work of a round that aims at the `target` error. Most of it is the reference's."""
+        gradings, allowed = list(map(copy, self.gradings)), self._share(blames, target)
         if latest.grid_error > target:
-            allowed = self._share(blames, target)
-            for grading, errors, axis in zip(
-                self.gradings, blames, latest.result.mesh.space, strict=True
-            ):
-                more = len(grading.proposal(errors, allowed, coarsen)) - len(grading.knots)
-                growth *= 1 + more / axis.size
-        # No scheme's steps grow faster than the cube root of their accuracy.
-        return latest.work(growth, _tightening(latest, target) ** (-1 / 3))
+            for grading, errors in zip(gradings, blames, strict=True):
+                grading.knots = grading.proposal(errors, allowed, coarsen)
+        pairs = zip(reference_knots(gradings), latest.comparison.better[0].space, strict=True)
+        growth = prod(1 + (len(knots) - len(axis.knots)) / axis.size for knots, axis in pairs)
+        # The error of a step goes as this power of its length.
+        power = 3 if self.setup.constraints else 4
+        return latest.work(growth, _tightening(latest, target) ** (-1 / power))
 
     def _share(self, blames: list[Array], target: float) -> float:
         """The error of each new cell, if all share the `target` equally."""

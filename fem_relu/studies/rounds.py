@@ -74,6 +74,11 @@ class Round:
         return list(map(np.sqrt, blames))
 
 
+def reference_knots(gradings: Sequence[Grading]) -> list[Array]:
+    # In a solid, each further level of grading is a whole layer of unknowns.
+    return [own.reference(6 if len(gradings) <= 2 else 3) for own in gradings]
+
+
 def solve_round(
     setup: Setup,
     degree: int,
@@ -89,10 +94,7 @@ def solve_round(
         checker = _changed(setup, "eigen.count", eigen.count + spare_modes(len(gradings)))
     peak = _Peak(observer)
     result = solve_on(setup, setup.mesh(degree, [own.knots for own in gradings]), peak)
-    # In a solid, each further level of grading is a whole layer of unknowns.
-    depth = 6 if len(gradings) <= 2 else 3
-    finer = checker.mesh(degree, [own.reference(depth) for own in gradings])
-    reference = solve_on(checker, finer, observer)
+    reference = solve_on(checker, checker.mesh(degree, reference_knots(gradings)), observer)
     comparison = compare(result, reference)
     works = [work_of(result), work_of(reference), comparison.work]
     step_error = _step_error(result, step_tolerance, observer, works) if step_tolerance else 0.0

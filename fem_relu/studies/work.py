@@ -39,7 +39,8 @@ def work_of(result: Result) -> Work:
     if {"newton", "active-set", "qp"} & set(path):
         # Each iteration is a solve of its own. In time it starts close to its answer.
         assembly = 0.1 * size * (space.degree + 1) ** space.dimension * ("newton" in path)
-        sweep, call = assembly + sweep * (5 if result.time is None else 1), 1000
+        sweep = assembly + sweep * (5 if result.time is None else 1)
+        call = 1000 if result.setup.constraints else 450
     if result.time is None:
         # A block of modes has spare vectors, and keeping it orthogonal outweighs a cheap sweep.
         count = len(result.eigenvalues)

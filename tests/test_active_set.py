@@ -12,11 +12,11 @@ from fem_relu.basis import Axis, Space, Spline
 from fem_relu.basis.limited import limited_coefficients
 from fem_relu.basis.tensor import open_grid
 from fem_relu.problem.constraints import discretise
-from fem_relu.solvers.coarsening import GalerkinOperator, refinement
-from fem_relu.solvers.constrained import ConstrainedSolver
-from fem_relu.solvers.constraints import Constraints
-from fem_relu.solvers.levels import Level
-from fem_relu.solvers.quadratic import to_cvxopt
+from fem_relu.solvers.constrained.coarsening import GalerkinOperator, refinement
+from fem_relu.solvers.constrained.constraints import Constraints
+from fem_relu.solvers.constrained.levels import Level
+from fem_relu.solvers.constrained.solver import ConstrainedSolver
+from fem_relu.solvers.inverses.quadratic import to_cvxopt
 from fem_relu.solvers.settings import Settings
 
 BOTH = [{"lower": "-0.02 - 0.02*x", "upper": 0.03}]

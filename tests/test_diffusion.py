@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import fem_relu
 from fem_relu import InputError, SolveError
 from fem_relu.assembly.distances import separable_distances
-from fem_relu.solvers import low_modes
+from fem_relu.solvers.inverses import low_modes
 
 EXACT = {1: "exp(x)*sin(3*x)", 2: "exp(x*y)*sin(2*x + y)", 3: "exp(x*y)*sin(x + y + 2*z)"}
 HELD = [{"on": "all", "value": "exact"}]

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import fem_relu
 from fem_relu.errors import InputError, SolveError
 from fem_relu.parallel import serial_blas
-from fem_relu.solvers import modes
-from fem_relu.solvers.modes import solve_modes
+from fem_relu.solvers.eigen import modes
+from fem_relu.solvers.eigen.modes import solve_modes
 
 SPARSE = {"solver": {"method": "sparse"}}
 

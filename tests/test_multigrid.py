@@ -7,8 +7,8 @@ import scipy.sparse
 
 import fem_relu
 from fem_relu.assembly.stencil import Stencil
-from fem_relu.solvers import multigrid_matrices as matrices
-from fem_relu.solvers.multigrid import multigrid_inverse
+from fem_relu.solvers.multigrid import matrices
+from fem_relu.solvers.multigrid.cycle import multigrid_inverse
 
 MULTIGRID = {"solver.method": "multigrid"}
 

@@ -12,7 +12,9 @@ from fem_relu.assembly.forcing import in_time
 from fem_relu.errors import InputError, SolveError
 from fem_relu.expressions import evaluate, parse
 from fem_relu.problem.observer import Observer
-from fem_relu.solvers import choice, schemes, stepping, transient
+from fem_relu.solvers.inverses import choice
+from fem_relu.solvers.transient import run as transient
+from fem_relu.solvers.transient import schemes, stepping
 
 PLAIN = {"method": "banded"}
 MANUFACTURED = {"exact": "cos(5*t + 2*x)", "source": "manufactured", "value": "exact"}

@@ -15,15 +15,15 @@ from fem_relu.assembly.system import System
 from fem_relu.assembly.terms import at_state
 from fem_relu.errors import InputError
 from fem_relu.forms.statement import Statement
-from fem_relu.solvers.constrained import solve_constrained
+from fem_relu.solvers.constrained.solver import solve_constrained
+from fem_relu.solvers.eigen.modes import solve_modes
 from fem_relu.solvers.kernel import Kernel, constant_kernel
-from fem_relu.solvers.modes import solve_modes
-from fem_relu.solvers.moments import Moment
 from fem_relu.solvers.nonlinear import solve_nonlinear
 from fem_relu.solvers.rigid import rigid_kernel
 from fem_relu.solvers.settings import Settings
 from fem_relu.solvers.steady import solve_steady
-from fem_relu.solvers.transient import FRAMES, Schedule, solve_in_time
+from fem_relu.solvers.transient.moments import Moment
+from fem_relu.solvers.transient.run import FRAMES, Schedule, solve_in_time
 
 UNBALANCED = (
     "fixed: the unknown is free to shift or turn for lack of a hold on {place}, and the loads do "

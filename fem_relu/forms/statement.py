@@ -20,7 +20,7 @@ from fem_relu.expressions.jumps import SAME_PLACE
 from fem_relu.forms.families import Layout
 from fem_relu.forms.limits import Limit
 from fem_relu.problem.constraints import on_coefficients
-from fem_relu.solvers.constraints import Constraints
+from fem_relu.solvers.constrained.constraints import Constraints
 
 Item = TypeVar("Item")
 

@@ -25,7 +25,7 @@ from fem_relu.errors import InputError, NotFiniteError, describe_point
 from fem_relu.expressions import ONE, Expression, Points, evaluate
 from fem_relu.expressions.jumps import may_jump
 from fem_relu.problem.scope import under
-from fem_relu.solvers.constraints import Constraints, Origin
+from fem_relu.solvers.constrained.constraints import Constraints, Origin
 
 SIDES = {"lower": -1, "upper": 1, "value": 0}
 ROUNDING = 1e-12

@@ -24,7 +24,7 @@ from fem_relu.problem.checks import require_inside
 from fem_relu.problem.contact import describe
 from fem_relu.problem.equations import Equation
 from fem_relu.problem.scope import Scope, under
-from fem_relu.solvers.constraints import Constraints
+from fem_relu.solvers.constrained.constraints import Constraints
 
 if TYPE_CHECKING:
     from fem_relu.problem.setup import Setup

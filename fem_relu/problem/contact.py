@@ -18,7 +18,7 @@ from fem_relu.assembly.terms import Term
 from fem_relu.basis import Spline
 from fem_relu.expressions import ONE, Expression
 from fem_relu.problem.bounds import Constraint
-from fem_relu.solvers.constraints import Constraints, Forces
+from fem_relu.solvers.constrained.constraints import Constraints, Forces
 
 if TYPE_CHECKING:
     from fem_relu.problem.setup import Setup

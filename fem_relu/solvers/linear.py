@@ -6,7 +6,7 @@ from fem_relu.arrays import Array
 from fem_relu.assembly.operator import Operator
 from fem_relu.errors import InputError, SolveError, TooLargeError
 from fem_relu.parallel import in_pieces, serial_blas
-from fem_relu.solvers.choice import Chooser, Method
+from fem_relu.solvers.inverses.choice import Chooser, Method
 from fem_relu.solvers.krylov import IndefiniteError, conjugate_gradients, dot, gmres
 from fem_relu.solvers.settings import Inverse, Settings, Statistics, UnsuitableError
 

@@ -8,8 +8,8 @@ import numpy as np
 from fem_relu.arrays import Array
 from fem_relu.assembly.operator import Operator
 from fem_relu.basis import apply
-from fem_relu.solvers.eigenbasis import eigenbasis
-from fem_relu.solvers.separable import SeparableModel
+from fem_relu.solvers.inverses.eigenbasis import eigenbasis
+from fem_relu.solvers.inverses.separable import SeparableModel
 from fem_relu.solvers.settings import UnsuitableError
 
 LONGEST_AXIS = 1500

@@ -12,7 +12,7 @@ from fem_relu.assembly.system import System
 from fem_relu.assembly.terms import Term
 from fem_relu.errors import NotFiniteError, SolveError
 from fem_relu.expressions import where
-from fem_relu.solvers.constraints import Constraints
+from fem_relu.solvers.constrained.constraints import Constraints
 from fem_relu.solvers.linear import EPSILON
 from fem_relu.solvers.repeated import RepeatedSolver
 from fem_relu.solvers.settings import Settings

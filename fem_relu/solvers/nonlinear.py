@@ -15,7 +15,7 @@ from fem_relu.assembly.system import System
 from fem_relu.assembly.terms import Term, arguments
 from fem_relu.errors import InputError, NotFiniteError, SolveError
 from fem_relu.expressions import Expression, Operation, call, walk, where
-from fem_relu.solvers.constraints import Constraints, Forces
+from fem_relu.solvers.constrained.constraints import Constraints, Forces
 from fem_relu.solvers.linear import LinearSolver
 from fem_relu.solvers.newton import Equations, Newton, StalledError, length, rounding_of, spread
 from fem_relu.solvers.projection import plain_mass, project

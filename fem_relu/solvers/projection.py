@@ -16,7 +16,7 @@ from fem_relu.assembly.terms import Term
 from fem_relu.basis.tensor import outer, solve_along
 from fem_relu.expressions import ONE, Constant, Expression, evaluate
 from fem_relu.expressions.jumps import cut_at_jumps
-from fem_relu.solvers.direct import factor_sparse
+from fem_relu.solvers.inverses.direct import factor_sparse
 from fem_relu.solvers.krylov import conjugate_gradients
 from fem_relu.solvers.linear import LinearSolver
 from fem_relu.solvers.settings import UnsuitableError

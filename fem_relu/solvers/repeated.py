@@ -14,8 +14,8 @@ from fem_relu.solvers.linear import LinearSolver
 from fem_relu.solvers.settings import Settings, Statistics
 
 if TYPE_CHECKING:
-    from fem_relu.solvers.constrained import ConstrainedSolver
-    from fem_relu.solvers.constraints import Constraints, Forces
+    from fem_relu.solvers.constrained.constraints import Constraints, Forces
+    from fem_relu.solvers.constrained.solver import ConstrainedSolver
 
 SMALL_ENTRIES = 400_000
 """Up to this many entries, one sparse product is quicker than the operator's own."""
@@ -65,7 +65,7 @@ class RepeatedSolver:
         """Whether `estimate` is as good as `correction`."""
         self._solver: ConstrainedSolver | LinearSolver
         if constrained:
-            from fem_relu.solvers import constrained as module
+            from fem_relu.solvers.constrained import solver as module
 
             self._solver = module.ConstrainedSolver(operator, free, settings)
         else:

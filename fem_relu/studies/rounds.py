@@ -11,7 +11,7 @@ from fem_relu.problem.driver import solve_on
 from fem_relu.problem.observer import Observer
 from fem_relu.problem.result import Result
 from fem_relu.problem.setup import Setup
-from fem_relu.solvers.stepping import DECAY
+from fem_relu.solvers.transient.stepping import DECAY
 from fem_relu.studies.comparison import Comparison, compare, solution_of, spare_modes
 from fem_relu.studies.grading import Grading
 from fem_relu.studies.work import Work, work_of

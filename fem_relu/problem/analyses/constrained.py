@@ -6,7 +6,7 @@ from fem_relu.problem.constraints import describe, discretise
 from fem_relu.problem.observer import Observer
 from fem_relu.problem.result import Answer
 from fem_relu.problem.setup import Setup
-from fem_relu.solvers.constrained import solve_constrained
+from fem_relu.solvers.constrained.solver import solve_constrained
 
 FLOATING = "No boundary or constraint holds some motion of u, so it has mean zero in that motion."
 ADRIFT = (

@@ -9,7 +9,7 @@ from fem_relu.physics.model import Model
 from fem_relu.problem.observer import Observer
 from fem_relu.problem.result import Answer
 from fem_relu.problem.setup import Setup
-from fem_relu.solvers.modes import solve_modes
+from fem_relu.solvers.eigen.modes import solve_modes
 
 
 def run(setup: Setup, model: Model, system: System, observer: Observer) -> Answer:

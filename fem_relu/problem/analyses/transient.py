@@ -14,10 +14,10 @@ from fem_relu.problem.history import History
 from fem_relu.problem.observer import Observer
 from fem_relu.problem.result import Answer, Result
 from fem_relu.problem.setup import Setup
-from fem_relu.solvers.constraints import Constraints
-from fem_relu.solvers.moments import Moment
+from fem_relu.solvers.constrained.constraints import Constraints
 from fem_relu.solvers.settings import Statistics
-from fem_relu.solvers.transient import FRAMES, Schedule, solve_in_time
+from fem_relu.solvers.transient.moments import Moment
+from fem_relu.solvers.transient.run import FRAMES, Schedule, solve_in_time
 
 UNDER_WAY = Statistics("steps in time", "the run is under way", 0, 0.0)
 MOST_SAMPLES = 200

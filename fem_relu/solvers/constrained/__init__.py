@@ -1,0 +1,1 @@
+"""Bounds and linear constraints: active sets, their multigrid, and cvxopt behind them."""

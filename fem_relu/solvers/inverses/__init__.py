@@ -1,0 +1,1 @@
+"""Ways to invert an operator, exactly or as a preconditioner, and the rule that picks one."""

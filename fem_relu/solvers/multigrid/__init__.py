@@ -1,0 +1,1 @@
+"""Algebraic multigrid, for coefficients that jump and domains that are cut."""

@@ -90,7 +90,12 @@ ROWS = [
         "elasticity",
         "elasticity, 48³",
         "elasticity.py 48 xmin",
-        {FENICSX: [f"2 fenicsx_elasticity.py 48 xmin {own}" for own in ("gamg", "gamg-light")]},
+        {
+            FENICSX: [
+                f"2 fenicsx_elasticity.py 48 xmin {own}"
+                for own in ("hypre-aggressive", "gamg-light")
+            ]
+        },
         answer="work",
     ),
     Row(

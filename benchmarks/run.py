@@ -108,7 +108,7 @@ def main():
             own[OURS] = measure(row, sys.executable, row.ours, HERE) or sys.exit(1)
             if row.name in ours.PROBLEMS:
                 own[OURS]["cold"] = cold_seconds(row.name)
-        for peer in row.peers.keys() & peers.keys() & set(options.programs):
+        for peer in sorted(row.peers.keys() & peers.keys() & set(options.programs)):
             runs = [
                 measure(row, peers[peer], command, HERE / "peers") for command in row.peers[peer]
             ]

@@ -43,14 +43,15 @@ def brute_force(mesh, test, trial):
     return basis(test).T @ (scale[:, None] * basis(trial)), basis(test).T @ scale
 
 
-@pytest.mark.parametrize("storage", ["kronecker", "stencil", "compiled", "matrix-free"])
+@pytest.mark.parametrize("storage", ["kronecker", "sparse", "bands", "compiled", "matrix-free"])
 @pytest.mark.parametrize(("test", "trial"), [("x", "x"), (None, None), (None, "y"), ("x", "y")])
 @pytest.mark.parametrize(
     ("grid", "degree"), [("flat", 1), ("flat", 3), ("periodic", 2), ("solid", 2)]
 )
 def test_each_storage_equals_brute_force(monkeypatch, storage, test, trial, grid, degree):
     monkeypatch.setattr(quadrature, "TILE_POINTS", 300)
-    monkeypatch.setattr(stencil, "COMPILED_ENTRIES", 0 if storage == "compiled" else np.inf)
+    monkeypatch.setattr(stencil, "SMALL_ENTRIES", np.inf if storage == "sparse" else 0)
+    monkeypatch.setattr(stencil, "LOADING_ENTRIES", 0 if storage == "compiled" else np.inf)
     monkeypatch.setattr(operator_module, "MAX_NEIGHBOURS", 0 if storage == "matrix-free" else 999)
     mesh = mesh_of(grid, degree)
     u, v = unknowns(mesh.domain)

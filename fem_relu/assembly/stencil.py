@@ -1,7 +1,7 @@
 """Operators stored as bands: one array for each offset between a function and its neighbour."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from itertools import product
 from math import prod
 
@@ -17,8 +17,10 @@ from fem_relu.basis.tensor import kronecker
 from fem_relu.memory import require_memory
 from fem_relu.parallel import WORKERS, for_each, split
 
-COMPILED_ENTRIES = 2_500_000
-"""Below this size SciPy's product is done before the compiled kernel would have loaded."""
+SMALL_ENTRIES = 2_500_000
+"""Below this size, products go through a SciPy matrix."""
+LOADING_ENTRIES = 2.5e8
+"""NumPy applies this many entries in about the time that the compiled kernel takes to load."""
 
 
 class Stencil:
@@ -28,6 +30,8 @@ class Stencil:
     alone leaves A as it is. Such an axis is `mirrored` and keeps only the offsets o >= 0, so a
     trilinear Laplacian stores 8 numbers for each node in place of 27.
     """
+
+    _entries_applied = 0
 
     def __init__(self, space: Space, terms: Sequence[Term]) -> None:
         self.space, self.shape = space, space.unfolded_shape
@@ -84,25 +88,39 @@ class Stencil:
 
     @property
     def _is_small(self) -> bool:
-        return prod(self.shape) * len(self.table) < COMPILED_ENTRIES
+        return prod(self.shape) * len(self.table) < SMALL_ENTRIES
 
     def add_product(self, vector: Array, total: Array) -> None:
         size = prod(self.shape)
         if self._is_small:
             total += (self._small_matrix @ vector.ravel()).reshape(total.shape)
             return
-        from fem_relu.assembly.stencil_kernel import add_band_products
-
         bands, source = self.bands.reshape(-1, size), self.space.unfold(vector).ravel()
         target = np.zeros(size) if self.space.periodic else total.reshape(size, copy=False)
-        for_each(
-            lambda rows: add_band_products(
-                bands, self.table, source, target, rows.start, rows.stop
-            ),
-            split(size, WORKERS),
-        )
+
+        def plain(rows: slice) -> None:
+            for _, own, offset, weights in self._diagonals(rows):
+                target[own] += weights * source[own.start + offset : own.stop + offset]
+
+        Stencil._entries_applied += size * len(self.table)
+        if Stencil._entries_applied < LOADING_ENTRIES:
+            for_each(plain, split(size, size // 2**15))
+        else:
+            from fem_relu.assembly.stencil_kernel import add_band_products
+
+            kernel = partial(add_band_products, bands, self.table, source, target)
+            for_each(lambda rows: kernel(rows.start, rows.stop), split(size, WORKERS))
         if self.space.periodic:
             total += self.space.fold(target.reshape(self.shape))
+
+    def _diagonals(self, rows: slice) -> Iterator[tuple[int, slice, int, Array]]:
+        """For each offset: its number, the rows that it reaches, the offset, and their entries."""
+        size = prod(self.shape)
+        bands = self.bands.reshape(-1, size)
+        for index, (band, shift, offset) in enumerate(self.table.tolist()):
+            low, high = max(rows.start, -shift, -offset), min(rows.stop, size - offset)
+            if low < high:
+                yield index, slice(low, high), offset, bands[band, low + shift : high + shift]
 
     def add_diagonal(self, total: Array) -> None:
         if any(axis.periodic and axis.size <= axis.degree for axis in self.space):
@@ -118,16 +136,12 @@ class Stencil:
     def _expanded(self) -> Sparse:
         size, count = prod(self.shape), len(self.table)
         require_memory(26 * size * count, "the sparse matrix")
-        bands, entries = self.bands.reshape(-1, size), np.zeros((size, count))
+        entries = np.zeros((size, count))
 
         def fill(rows: slice) -> None:
             block = np.zeros((count, rows.stop - rows.start))
-            for line, (band, shift, offset) in zip(block, self.table.tolist(), strict=True):
-                low, high = max(rows.start, -shift, -offset), min(rows.stop, size - offset)
-                if low < high:
-                    line[low - rows.start : high - rows.start] = bands[
-                        band, low + shift : high + shift
-                    ]
+            for index, own, _, weights in self._diagonals(rows):
+                block[index, own.start - rows.start : own.stop - rows.start] = weights
             entries[rows] = block.T
 
         for_each(fill, split(size, size // 8192))

@@ -255,3 +255,10 @@ def test_a_propped_beam_says_what_constrains_it():
     result = solve(problem(prop, degree=4, boundary=clamped, type="plate", source=-1))
     assert result.u(0.5) == pytest.approx(-1 / 192)
     assert result.solver.reason == "only values, points and integrals constrain it"
+
+
+def test_the_field_of_kkt_residuals_adds_up_to_the_summary():
+    result = solve("obstacle", {"grid.cells": 24})
+    kkt, shares = result.summary()["kkt"], result.fields["kkt_residual"].spline.coefficients
+    whole = np.hypot(kkt["stationarity"], kkt["feasibility"])
+    assert np.linalg.norm(shares) == pytest.approx(whole, rel=1e-9, abs=0)

@@ -73,6 +73,8 @@ def describe(
     if spread:
         limited = system.free & ((constraints.lower > -np.inf) | (constraints.upper < np.inf))
         _add_contact(contact, system, spread, touching, pushes, shared, limited)
+        misfit = Spline(mesh.space, forces.misfits.max(axis=0))
+        contact.fields["kkt_residual"] = Field(mesh, misfit, "kkt_residual")
     if multipliers:
         contact.details["multipliers"] = multipliers
     contact.details["kkt"] = forces.residuals

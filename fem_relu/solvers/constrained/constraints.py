@@ -136,3 +136,5 @@ class Forces:
     """bounds + rows^T multipliers. Take it from F(u; B_i) to leave the boundary's reactions."""
     residuals: dict[str, float]
     """How far stationarity, feasibility and complementarity are from exact, in relative terms."""
+    misfits: Array
+    """Each coefficient's share of the first two of those."""

@@ -142,7 +142,8 @@ class ConstrainedSolver:
         bounds = np.zeros(level.size)
         bounds[touching] = found.forces[touching]
         unbalanced = found.forces * (found.sides == 0) / level.roots
-        outside = length((found.values - values) * level.roots)
+        beyond = (found.values - values) * level.roots
+        outside = length(beyond)
         limits = np.where(
             found.sides[touching] < 0, problem.lower[touching], problem.upper[touching]
         )
@@ -162,9 +163,9 @@ class ConstrainedSolver:
             "feasibility": outside / scale,
             "complementarity": float(work) / scale**2,
         }
-        return Forces(
-            bounds.reshape(shape), multipliers / problem.row_scale, total.reshape(shape), residuals
-        )
+        misfits = (np.hypot(unbalanced, beyond) / scale).reshape(shape)
+        multipliers = multipliers / problem.row_scale
+        return Forces(bounds.reshape(shape), multipliers, total.reshape(shape), residuals, misfits)
 
 
 def _by_interior_point(problem: Complementarity, origin: Iterate, goal: Goal) -> Outcome:

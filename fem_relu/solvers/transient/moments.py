@@ -34,7 +34,7 @@ class Moment:
     def forces_under(self, constraints: Constraints) -> Forces:
         """The forces, which are zero before the first step."""
         none = np.zeros(constraints.lower.shape)
-        return self.forces or Forces(none, np.zeros(len(constraints.row_lower)), none, {})
+        return self.forces or Forces(none, np.zeros(len(constraints.row_lower)), none, {}, none)
 
     def reactions(self) -> Array:
         """F(u; B_i). On held functions that is what flows in, the heat being stored included."""

@@ -131,6 +131,22 @@ def test_stokes_finds_its_own_free_pressure():
     assert assemble(dot(2 * velocity - flow, [1, 1]) * dx, COARSE) == pytest.approx(1 / 6)
 
 
+@pytest.mark.parametrize("degree", [1, 2, 3])
+def test_stokes_without_stabilising_fails_loudly(degree):
+    (w, z), (p, q) = unknowns(SQUARE, 2), unknowns(SQUARE)
+    form = (inner(grad(w), grad(z)) - p * div(z) - q * div(w) - x * z[1]) * dx
+    with pytest.raises(SolveError, match="stabilising"):
+        solve(form, Mesh.over(SQUARE, 12, degree), Fixed(w, 0))
+
+
+def test_a_split_biharmonic_is_a_regular_saddle_point():
+    (u, v), (w, z) = unknowns(SQUARE), unknowns(SQUARE)
+    exact = sin(pi * x) * sin(pi * y)
+    form = (dot(grad(w), grad(v)) + dot(grad(u), grad(z)) - w * z - 4 * pi**4 * exact * v) * dx
+    found, _ = solve(form, Mesh.over(SQUARE, 12, 3), [Fixed(u, 0), Fixed(w, 0)])
+    assert found.error(exact) < 1e-5
+
+
 def test_a_users_elasticity_has_its_rigid_modes_found():
     w, z = unknowns(SQUARE, 2)
     energy = inner(sym(grad(w)), sym(grad(z))) * dx

@@ -6,10 +6,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from fem_relu.export.text import plain
+
 
 def printable(text: str) -> str:
     """The text with control characters spelt out, so that a file cannot drive the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    return "\n".join(map(plain, text.split("\n")))
 
 
 def show(text: str = "") -> None:

@@ -57,6 +57,8 @@ def solve_steady(
         load = kernel.consistent(load)
     free = system.free if kernel is None or kernel.is_exact else system.free & ~kernel.pins
     solver = LinearSolver(operator, free, settings, kernel.pins if kernel else None)
+    if system.components > 1:
+        _require_unique(solver, kernel)
     coefficients, statistics = solver.solve(load, first_guess(system, solver, load))
     if kernel is not None:
         coefficients = kernel.centred(coefficients)
@@ -70,6 +72,21 @@ def solve_steady(
         coefficients, exact = _polished(solver, kernel, load, coefficients)
         reactions = exact.copy
     return Solution(coefficients, statistics, reactions, kernel is not None)
+
+
+def _require_unique(solver: LinearSolver, kernel: Kernel | None) -> None:
+    """Refuse a saddle point with spurious modes, which only a rough load is sure to stir."""
+    operator = solver.operator
+    if all((own, own) in operator.blocks for own in range(operator.components)):
+        return
+    rough = np.random.default_rng(0).normal(size=operator.shape) * solver.free
+    try:
+        solver.solve(rough if kernel is None else kernel.consistent(rough), tolerance=POLISH)
+    except SolveError as error:
+        raise SolveError(
+            "an unknown has no term with its own test function, and on equal spaces that leaves "
+            f"it undetermined; add a stabilising term ({error})"
+        ) from None
 
 
 def _at_rest(system: System, load: Array) -> Solution | None:

@@ -73,9 +73,7 @@ def write_onnx(spline: Spline | dict[str, Spline], path: Path | str) -> None:
     try:
         from fem_relu.export.onnx_graph import save_networks
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"writing ONNX needs the package {error.name}: pip install 'fem-relu[onnx]'"
-        ) from None
+        raise InputError(f"writing ONNX needs the package {error.name}: pip install onnx") from None
     splines = {"u": spline} if isinstance(spline, Spline) else spline
     if len({part.space.names for part in splines.values()}) != 1:
         raise InputError("the outputs of one network must have the same axes")

@@ -7,7 +7,7 @@ import numpy as np
 
 from fem_relu.arrays import Array
 from fem_relu.assembly.factors import factorise
-from fem_relu.assembly.forms import Measure, dx
+from fem_relu.assembly.forms import Measure, Slot, dx
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.assembly.quadrature import Quadrature, Region
 from fem_relu.assembly.terms import Term, by_region
@@ -78,6 +78,13 @@ def assemble_load(
             for term, block in zip(group, blocks, strict=True):
                 unfolded[term.test.component][tile.window] += block
     return load + np.stack([space.fold(part) for part in unfolded]) if space.periodic else load
+
+
+def basis_integrals(mesh: Mesh, measure: Measure = dx) -> Array:
+    """The integral of each function."""
+    slot = Slot(0, (0,) * mesh.space.dimension)
+    terms = [Term(coefficient, region, slot) for region, coefficient in measure.pieces(mesh, ONE)]
+    return assemble_load(mesh.space, terms)[0]
 
 
 def _are_data(terms: Sequence[Term]) -> bool:

@@ -18,7 +18,7 @@ from fem_relu.cli.options import (
     ProblemArgument,
     SetOption,
 )
-from fem_relu.cli.summary import show_result
+from fem_relu.cli.summary import require_expectations, show_result
 from fem_relu.cli.terminal import say, show_json
 from fem_relu.cli.viewing import SamplesOption, SliceOption, read_slices
 from fem_relu.errors import InputError, SolveError
@@ -142,5 +142,4 @@ def _solve(
         show_result(result, files)
     if unwritten:
         raise unwritten
-    if result.misses and all(key.startswith(("report", "solver")) for key in changes):
-        raise SolveError("; ".join(result.misses))
+    require_expectations(result, changes)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from shutil import get_terminal_size
 from textwrap import wrap
 from typing import TYPE_CHECKING, Any
 
 from fem_relu.cli.terminal import show, show_table
+from fem_relu.errors import SolveError
 
 if TYPE_CHECKING:
     from fem_relu.problem.result import Result
@@ -72,3 +73,9 @@ def show_result(result: Result, files: Sequence[Path]) -> None:
     if lines:
         show()
         show_table(lines, "  ")
+
+
+def require_expectations(result: Result, changed_keys: Iterable[str]) -> None:
+    """Fail on a missed `expect`, unless it was written for another grid or other data."""
+    if result.misses and all(key.startswith(("report", "solver")) for key in changed_keys):
+        raise SolveError("; ".join(result.misses))

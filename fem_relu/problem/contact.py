@@ -10,13 +10,11 @@ import numpy as np
 
 from fem_relu.arrays import Array
 from fem_relu.assembly.field import Field
-from fem_relu.assembly.forms import Measure, Slot, ds, dx
-from fem_relu.assembly.loads import assemble_load
-from fem_relu.assembly.mesh import Mesh
+from fem_relu.assembly.forms import Measure, ds, dx
+from fem_relu.assembly.loads import basis_integrals
 from fem_relu.assembly.system import System
-from fem_relu.assembly.terms import Term
 from fem_relu.basis import Spline
-from fem_relu.expressions import ONE, Expression
+from fem_relu.expressions import Expression
 from fem_relu.problem.bounds import Constraint
 from fem_relu.solvers.constrained.constraints import Constraints, Forces
 
@@ -66,7 +64,7 @@ def describe(
             continue
         multipliers[constraint.key] = float(own.sum())
         if constraint.measure.on:
-            density = _density(added[0], _weights(mesh, constraint.measure))
+            density = _density(added[0], basis_integrals(mesh, constraint.measure))
             contact.inflows.append((Spline(mesh.space, density), constraint.measure))
         elif constraint.measure.at is not None and _slips(setup, system, added):
             contact.notes.append(POINT_GRIP.format(key=constraint.key))
@@ -100,8 +98,8 @@ def _add_contact(
     """`shared` marks held functions that lie at a bound, and `limited` free ones with a bound."""
     mesh, totals = system.mesh, {}
     sides = [side for constraint in spread for side in constraint.measure.on or []]
-    weights = volumes = _weights(mesh, dx)
-    areas = _weights(mesh, ds(sides)) if sides else np.zeros(volumes.shape)
+    weights = volumes = basis_integrals(mesh, dx)
+    areas = basis_integrals(mesh, ds(sides)) if sides else np.zeros(volumes.shape)
     if sides:
         weights = np.where(areas > 0, areas, volumes)
     values = _density(pushes, weights)
@@ -113,7 +111,7 @@ def _add_contact(
         pushes = pushes + moved
         held = ds([trace.face.name for trace in system.traces])
         contact.inflows.append(
-            (Spline(mesh.space, -_density(moved[0], _weights(mesh, held))), held)
+            (Spline(mesh.space, -_density(moved[0], basis_integrals(mesh, held))), held)
         )
     densities, touching = system.splines(values), np.logical_or.reduce(touching)
     if not all(constraint.measure.on for constraint in spread):
@@ -147,13 +145,6 @@ def _continued(values: Array, targets: Array, known: Array, kinds: Array) -> Arr
         usable = known[component, *near] & (kinds[near] == kinds[*index])
         found = np.where(usable & (np.abs(value) < np.abs(found)), value, found)
     return np.where(np.isfinite(found), found, 0)
-
-
-def _weights(mesh: Mesh, measure: Measure) -> Array:
-    """The integral of each function."""
-    slot = Slot(0, (0,) * mesh.space.dimension)
-    terms = [Term(coefficient, region, slot) for region, coefficient in measure.pieces(mesh, ONE)]
-    return assemble_load(mesh.space, terms)[0]
 
 
 def _density(pushes: Array, weights: Array) -> Array:

@@ -6,8 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from fem_relu.arrays import Array, Sparse
-from fem_relu.assembly.forms import Slot, dx
-from fem_relu.assembly.loads import assemble_load
+from fem_relu.assembly.loads import assemble_load, basis_integrals
 from fem_relu.assembly.operator import Operator
 from fem_relu.assembly.system import System
 from fem_relu.assembly.terms import Term
@@ -82,13 +81,6 @@ class Kernel:
             raise InputError(self.message.format(place=place, share=f"{share:.3g}"))
 
 
-def volume_weights(system: System) -> Array:
-    """The integral of each function over the domain."""
-    ((region, coefficient),) = dx.pieces(system.mesh, ONE)
-    slot = Slot(0, (0,) * system.space.dimension)
-    return assemble_load(system.space, [Term(coefficient, region, slot)])[0]
-
-
 def constant_kernel(system: System, operator: Operator) -> Kernel | None:
     """One mode for each component and piece with no held value and no term in u itself."""
     if system.mesh.kept is None and all(held.any() for held in system.held):
@@ -116,7 +108,7 @@ def constant_kernel(system: System, operator: Operator) -> Kernel | None:
     def as_modes(values: Array) -> Sparse:
         return scipy.sparse.csc_array((values, (row, column)), (operator.size, modes))
 
-    volumes = volume_weights(system).ravel()[row % system.space.size]
+    volumes = basis_integrals(system.mesh).ravel()[row % system.space.size]
     # Pin each mode where the diagonal is largest: in the best conductor, rounding does least harm.
     order = np.lexsort([operator.diagonal().ravel()[row], column])
     pins = np.zeros(system.shape, bool)

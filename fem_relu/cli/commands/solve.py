@@ -13,7 +13,7 @@ from fem_relu.cli.options import (
     ProblemArgument,
     SetOption,
 )
-from fem_relu.cli.summary import show_result
+from fem_relu.cli.summary import require_expectations, show_result
 from fem_relu.cli.terminal import show_json
 from fem_relu.cli.viewing import SamplesOption, SliceOption, read_slices
 from fem_relu.errors import InputError, ShortfallError, SolveError
@@ -84,6 +84,4 @@ def command(
         show_result(result, files)
     if failure:
         raise failure
-    # An expectation was written for the problem as it stood, not for another grid or datum.
-    if result.misses and all(key.startswith(("report", "solver")) for key in changes):
-        raise SolveError("; ".join(result.misses))
+    require_expectations(result, changes)

@@ -7,10 +7,10 @@ import numpy as np
 
 from fem_relu.arrays import Array
 from fem_relu.assembly.forcing import Forcing, split_held, split_load
+from fem_relu.assembly.loads import basis_integrals
 from fem_relu.assembly.operator import Operator
 from fem_relu.assembly.system import System
 from fem_relu.solvers.constrained.constraints import Constraints, Forces
-from fem_relu.solvers.kernel import volume_weights
 from fem_relu.solvers.newton import Equations, Newton, StalledError, length
 from fem_relu.solvers.repeated import RepeatedSolver, quick_product
 from fem_relu.solvers.settings import Settings, Statistics
@@ -80,7 +80,7 @@ class Data:
 
     def level(self, u: Array) -> Array:
         """The constant, for each component, that is the mean of u."""
-        volumes = volume_weights(self.system).ravel()
+        volumes = basis_integrals(self.system.mesh).ravel()
         means = u.reshape(self.system.components, -1) @ volumes / volumes.sum()
         return np.multiply.outer(means, self.system.mesh.active).ravel()
 
@@ -99,7 +99,8 @@ class FullEvolution:
         self.system, self.constraints = data.system, constraints
         self.is_constrained = constraints is not None
         self.origins = [np.zeros(start.shape[1]), data.level(start[0])]
-        self._weights = np.tile(volume_weights(self.system).ravel(), self.system.components) ** 0.5
+        volumes = basis_integrals(self.system.mesh).ravel()
+        self._weights = np.tile(volumes, self.system.components) ** 0.5
         self._held, self._free = np.flatnonzero(self.system.held), self.system.free.ravel()
         self._highest: Array = np.zeros(start.shape[1])
         """The last stage's highest derivative, as a guess at the next one's."""

@@ -285,9 +285,9 @@ REFUSED = {
 
 def solve_on_ranks(folder, target, names):
     from fem_relu.distributed import reading
-    from fem_relu.distributed.pieces import write_pieces
     from fem_relu.distributed.solving import solve
     from fem_relu.distributed.team import Team
+    from fem_relu.distributed.writing import write_pieces
     from fem_relu.errors import InputError, SolveError
     from fem_relu.export.dataset import Sampling
     from fem_relu.problem.loading import load

@@ -58,10 +58,8 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with mpi.quiet_unless_first():
         try:
-            if mpi.is_launched():
-                mpi.run(arguments)
-            else:
-                build_application(next(iter(arguments), None))(arguments, prog_name="fem-relu")
+            own, petsc = mpi.split_arguments(arguments) if mpi.is_launched() else (arguments, None)
+            build_application(next(iter(own), None))(own, prog_name="fem-relu", obj=petsc)
         except (InputError, SolveError, OSError) as error:
             say(f"error: {error}")
             sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,27 +1,25 @@
 """The command line under mpiexec: `solve` alone, with rank 0 speaking for all."""
 
+from __future__ import annotations
+
 import os
 import re
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from io import StringIO
 from itertools import takewhile
+from pathlib import Path
 from time import perf_counter
+from typing import TYPE_CHECKING
 
-import typer
-
-from fem_relu.cli.options import (
-    DEFAULT_OUT,
-    JsonOption,
-    NoFilesOption,
-    OutOption,
-    ProblemArgument,
-    SetOption,
-)
-from fem_relu.cli.summary import require_expectations, show_result
-from fem_relu.cli.terminal import say, show_json
-from fem_relu.cli.viewing import SamplesOption, SliceOption, read_slices
+from fem_relu.cli.terminal import say
 from fem_relu.errors import InputError, SolveError
+
+if TYPE_CHECKING:
+    from fem_relu.export.dataset import Sampling
+    from fem_relu.problem.loading import Problem
+    from fem_relu.problem.result import Result
 
 RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK")
 SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
@@ -51,16 +49,14 @@ def quiet_unless_first() -> ExitStack:
     return stack
 
 
-def run(arguments: list[str]) -> None:
-    """Everything from the first option with a single dash, as in -ksp_type, goes to PETSc."""
+def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Ours, and PETSc's: all from the first option with a single dash, as in -ksp_type."""
     own = list(takewhile(lambda word: not PETSC_OPTION.fullmatch(word), arguments))
     if late := [word for word in arguments[len(own) :] if word.startswith("--")]:
         raise InputError(f"{late[0]}: must come before PETSc's options, which go last")
     if own[:1] != ["solve"]:
         raise InputError("under mpiexec only `fem-relu solve` runs; run the others without it")
-    application = typer.Typer(add_completion=False, rich_markup_mode=None)
-    application.command()(_solve)
-    application(own[1:], prog_name="fem-relu solve", obj=arguments[len(own) :])
+    return own, arguments[len(own) :]
 
 
 def _start_petsc(options: list[str]) -> None:
@@ -95,51 +91,32 @@ def _abort(error: Exception) -> None:
     MPI.COMM_WORLD.Abort(2 if isinstance(error, InputError) else 1)
 
 
-def _solve(
-    context: typer.Context,
-    problem: ProblemArgument,
-    settings: SetOption = None,
-    out: OutOption = DEFAULT_OUT,
-    samples: SamplesOption = None,
-    slices: SliceOption = None,
-    no_files: NoFilesOption = False,
-    as_json: JsonOption = False,
-) -> None:
-    """Solve a problem on all ranks. PETSc's options, such as -ksp_monitor, may follow."""
-    if no_files and (slices or samples is not None):
-        raise InputError("--samples and --slice have no effect with --no-files")
-    _start_petsc(context.obj)
-    from fem_relu.distributed.pieces import write_pieces
+def solve_on_all_ranks(
+    petsc_options: list[str], read: Callable[[], tuple[Problem, Sampling | None]], out: Path
+) -> tuple[Result, list[Path], Exception | None]:
+    """The result, its files if `read` gives a sampling, and what kept those from being written."""
+    _start_petsc(petsc_options)
     from fem_relu.distributed.solving import solve
     from fem_relu.distributed.team import StrandedError, Team
-    from fem_relu.export.dataset import Sampling
+    from fem_relu.distributed.writing import write_pieces
     from fem_relu.export.files import prepare_folder
-    from fem_relu.problem.loading import load, read_settings
 
     team, files, unwritten = Team(), [], None
     try:
         with team.together():
-            changes, sampling = read_settings(settings), Sampling(samples, read_slices(slices))
-            loaded = load(problem, changes)
-            if not no_files:
+            problem, sampling = read()
+            if sampling:
                 prepare_folder(out)
-            result = solve(team, loaded, sampling.at)
+            result = solve(team, problem, sampling.at if sampling else None)
         try:
             with team.together():
-                if not no_files:
+                if sampling:
                     start = perf_counter()
                     files = write_pieces(result, out, sampling)
                     result.seconds["files"] = perf_counter() - start
                 result.note_memory()
         except (InputError, SolveError) as error:
-            # The numbers of a long run are worth having without its files.
             unwritten = error
     except StrandedError as stranded:
         _abort(stranded.error)
-    if as_json:
-        show_json({**result.summary(), "files": list(map(str, files))})
-    else:
-        show_result(result, files)
-    if unwritten:
-        raise unwritten
-    require_expectations(result, changes)
+    return result, files, unwritten

@@ -1,16 +1,21 @@
 """Files for ParaView, read back by VTK itself."""
 
 import csv
+from functools import partial
 
 import meshio
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from vtkmodules import vtkIOXML
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkFiltersCore import vtkThreshold
 from vtkmodules.vtkFiltersVerdict import vtkCellSizeFilter
 
 from fem_relu import InputError, solve
+from fem_relu.assembly.quadrature import tile_runs
+from fem_relu.export import columns, readings, vtk_xml
 from fem_relu.export.dataset import Dataset, Sampling
 from fem_relu.export.formats import grid_suffix, write
 
@@ -246,3 +251,48 @@ def test_refusals_leave_nothing(domain, name, options, cause, tmp_path):
     with pytest.raises(InputError, match=cause):
         write(linear(DOMAINS[domain][0]), tmp_path / name, **options)
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("degree", [1, 3])
+def test_the_flux_at_the_centre_of_a_disc_is_one_vector(degree):
+    problem = {
+        "domain": DOMAINS["disc"][0],
+        "grid": {"cells": [8, 16], "degree": degree},
+        "equation": {"source": 1},
+        "boundary": [{"on": "all", "value": 0}],
+    }
+    assert np.abs(Dataset.of(solve(problem)).vectors["flux"])[:, 0].max() < 1e-9
+    tilted = solve(problem | {"boundary": [{"on": "all", "value": "x"}]})
+    for written, field in zip(
+        Dataset.of(tilted).vectors["flux"], tilted.fields["flux"], strict=True
+    ):
+        assert written[0] == pytest.approx(field(0, 0), abs=1e-12)
+    assert tilted.fields["flux"][0](0, 0) == pytest.approx(-1, abs=0.05)
+
+
+def test_a_formula_in_the_angle_keeps_its_value_at_the_tip_of_a_wedge():
+    wedge = linear({"box": {"r": [0, 1], "a": [0, 1]}, "map": POLAR}, cells=2)
+    corner = wedge.field("sqrt(r) * cos(atan2(y, x))")
+    assert np.abs(Dataset.of(corner).scalars["field"][0]).max() < 1e-4
+
+
+@pytest.mark.parametrize("suffix", [".vtu", ".vts", ".csv"])
+def test_tiles_and_pieces_leave_no_seams(suffix, tmp_path, monkeypatch):
+    result = linear(DOMAINS["mirrored and cut"][0])
+    write(result, tmp_path / f"whole{suffix}", samples=3)
+    monkeypatch.setattr(vtk_xml, "PIECE", 20)
+    monkeypatch.setattr(columns, "ROWS_AT_ONCE", 7)
+    write(result, tmp_path / f"pieces{suffix}", samples=3)
+    assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
+    whole = Dataset.of(result, Sampling(3))
+    monkeypatch.setattr(readings, "tile_runs", partial(tile_runs, budget=30))
+    tiled = Dataset.of(result, Sampling(3))
+    np.testing.assert_allclose(tiled.vectors["flux"], whole.vectors["flux"], rtol=1e-13)
+    np.testing.assert_allclose(tiled.scalars["u"], whole.scalars["u"], rtol=1e-13, atol=1e-15)
+
+
+@given(st.lists(st.tuples(st.floats(), st.floats()), min_size=1))
+def test_csv_keeps_every_digit(tmp_path_factory, rows):
+    path = tmp_path_factory.mktemp("table") / "t.csv"
+    columns.write_columns(list(zip("ab", np.transpose(rows), strict=True)), path)
+    np.testing.assert_array_equal(np.loadtxt(path, delimiter=",", skiprows=1, ndmin=2), rows)

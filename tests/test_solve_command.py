@@ -5,17 +5,19 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import meshio
 import numpy as np
 import onnxruntime
+import psutil
 import pytest
 from PIL import Image
 
 import fem_relu
 from fem_relu.cli import main, progress
 from fem_relu.errors import ShortfallError
-from fem_relu.export import formats
+from fem_relu.export import formats, painter
 from fem_relu.export.saved import load_solution
 from fem_relu.problem.observer import Observer
 from fem_relu.studies import solving
@@ -158,3 +160,33 @@ def test_progress_shows_on_a_terminal_only(capsys, monkeypatch):
             if "step" in (seen := seen + capsys.readouterr().err):
                 break
     assert "[red]step\\x07" in seen
+
+
+@pytest.fixture
+def apart(monkeypatch):
+    """As in a new process on two cores, where the picture is drawn by a second process."""
+    monkeypatch.setattr(painter, "WORKERS", 2)
+    monkeypatch.setattr(painter, "sys", SimpleNamespace(**{**vars(sys), "modules": {}}))
+
+
+def test_a_second_process_draws_the_same_pictures(run, apart):
+    Path("numpy.py").write_text("raise SystemExit('a file of the user was run')")
+    run("solve", "nafems-t3")
+    run("export", "out/nafems-t3.npz", "u.png")
+    run("export", "out/nafems-t3.npz", "history.png", "--history")
+    assert Path("u.png").read_bytes() == Path("out/nafems-t3.png").read_bytes()
+    assert Path("history.png").read_bytes() == Path("out/nafems-t3-history.png").read_bytes()
+
+
+def test_a_painter_that_fails_says_why_and_costs_only_the_picture(run, apart, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "crayon")
+    output = run("solve", "paper-2d", status=1)
+    assert "cannot draw the picture" in output.err
+    assert "crayon" in output.err
+    assert sorted(path.suffix for path in contents("out")) == [".npz", ".vtu"]
+
+
+def test_bad_input_leaves_no_painter_behind(run, apart):
+    before = psutil.Process().children()
+    run("solve", "no-such-problem", status=2)
+    assert psutil.Process().children() == before

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import pkgutil
 import sys
 from importlib import import_module
@@ -54,6 +55,8 @@ def main(arguments: list[str] | None = None) -> None:
         arguments = sys.argv[1:]
         # Imports make many objects and no garbage; searching them took a tenth of a small run.
         gc.set_threshold(30_000)
+        # Idle BLAS threads spin for a tenth of a second, on cores that have other work.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
         atexit.register(gc.freeze)
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with mpi.quiet_unless_first():

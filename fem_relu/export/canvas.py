@@ -44,7 +44,9 @@ class Picture(Figure):
         with style(), written_whole(target) as draft:
             self.savefig(draft, format=target.suffix[1:], dpi=DPI)
 
-    def _repr_png_(self) -> bytes:
+    def png(self) -> bytes:
         with style():
             self.savefig(buffer := BytesIO(), format="png", dpi=DPI)
         return buffer.getvalue()
+
+    _repr_png_ = png

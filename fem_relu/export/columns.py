@@ -3,24 +3,31 @@
 import csv
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import ConfigDict, TypeAdapter
 
 from fem_relu.export.dataset import Dataset
 from fem_relu.export.text import cell_text
 
-ROWS_AT_ONCE = 2**14
+ROWS_AT_ONCE = 2**12
 
 
 def write_columns(columns: Sequence[tuple[str, ArrayLike]], path: Path) -> None:
-    table = np.column_stack([values for _, values in columns])
+    """Numbers go through JSON, whose writer finds the shortest exact digits ten times as fast."""
+    numbers = TypeAdapter(list[float], config=ConfigDict(ser_json_inf_nan="constants"))
+    arrays = [np.ravel(values) for _, values in columns]
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(cell_text(name) for name, _ in columns)
-        for start in range(0, len(table), ROWS_AT_ONCE):
-            writer.writerows(table[start : start + ROWS_AT_ONCE].tolist())
+        csv.writer(file, lineterminator="\n").writerow(cell_text(name) for name, _ in columns)
+        file.flush()
+        for start in range(0, len(arrays[0]), ROWS_AT_ONCE):
+            rows = np.column_stack([own[start : start + ROWS_AT_ONCE] for own in arrays])
+            text = np.frombuffer(numbers.dump_json(rows.ravel().tolist()), np.uint8)[1:].copy()
+            # Each row's last comma ends its line, and so does the closing bracket.
+            text[np.flatnonzero(text == ord(","))[len(arrays) - 1 :: len(arrays)]] = ord("\n")
+            text[-1] = ord("\n")
+            file.buffer.write(text.tobytes())
 
 
 def write_points(dataset: Dataset, path: Path) -> None:
@@ -29,7 +36,4 @@ def write_points(dataset: Dataset, path: Path) -> None:
     columns = [*lattice.coordinates.items(), *dataset.scalars.items()]
     for name, parts in dataset.vectors.items():
         columns += [(f"{name}_{x}", part) for x, part in zip(dataset.shown, parts, strict=True)]
-    used: Any = slice(None) if lattice.used is None else lattice.used
-    write_columns(
-        [(name, np.broadcast_to(own, lattice.shape)[used].ravel()) for name, own in columns], path
-    )
+    write_columns([(name, lattice.on_used(own)) for name, own in columns], path)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
@@ -15,6 +15,7 @@ from fem_relu.assembly.field import Field
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.errors import InputError
 from fem_relu.export.lattice import Lattice, sliced_inside
+from fem_relu.export.readings import readings
 from fem_relu.export.subjects import Subject, fields_of, images_of, mesh_of
 from fem_relu.expressions import Expression, evaluate
 from fem_relu.problem.result import Result
@@ -50,7 +51,10 @@ class Sampling:
 
 
 class Dataset:
-    """Named arrays on a lattice's points and cells. A vector is a list of its components."""
+    """Named arrays on a lattice's points and cells, with NaN at points outside the domain.
+
+    A vector is a list of its components.
+    """
 
     def __init__(
         self,
@@ -65,7 +69,10 @@ class Dataset:
         """The physical coordinates that become ParaView's X, Y and Z."""
         scalars, vectors = self._sorted(fields)
         expressions = [*scalars.values(), *(part for parts in vectors.values() for part in parts)]
-        values = dict(zip(expressions, lattice.values(expressions), strict=True))
+        values = readings(lattice, expressions)
+        if lattice.used is not None:
+            for own in values.values():
+                own[~lattice.used] = np.nan
         self.scalars = {name: values[own] for name, own in scalars.items()}
         self.vectors = {name: [values[own] for own in parts] for name, parts in vectors.items()}
         self.cell_data = {
@@ -96,6 +103,12 @@ class Dataset:
                 vectors[name] = [parts.pop(label).expression for label in self.shown]
                 scalars |= {f"{name}_{label}": part.expression for label, part in parts.items()}
         return scalars, vectors
+
+    def point_data(self, arranged: Callable[[Array], Array]) -> dict[str, Any]:
+        """The scalars and then the vectors, with each array as `arranged` lays it out."""
+        return {name: arranged(own) for name, own in self.scalars.items()} | {
+            name: list(map(arranged, parts)) for name, parts in self.vectors.items()
+        }
 
     @property
     def position(self) -> list[Array]:

@@ -11,6 +11,7 @@ from fem_relu.export.columns import write_columns, write_points
 from fem_relu.export.dataset import Dataset, Sampling
 from fem_relu.export.files import written_whole
 from fem_relu.export.inputs import refuse_inputs
+from fem_relu.export.pictures import plot_field, plot_history, plot_result
 from fem_relu.export.saved import save_solution
 from fem_relu.export.structured import write_vtr, write_vts
 from fem_relu.export.subjects import Subject, fields_of, parts_of
@@ -65,12 +66,8 @@ def write(
     if suffix in GRID_WRITERS:
         write_dataset(Dataset.of(subject, Sampling(samples, at or {})), target)
     elif suffix in PICTURES:
-        from fem_relu.export.pictures import plot_fields, plot_result
-
-        if isinstance(subject, Result):
-            plot_result(subject, at=at).write(target)
-        else:
-            plot_fields(fields_of(subject), at=at).write(target)
+        plot = plot_result if isinstance(subject, Result) else plot_field
+        plot(subject, at=at).write(target)  # type: ignore[arg-type]
     elif suffix == ".onnx":
         _write_network(subject, target)
     elif isinstance(subject, Result):
@@ -100,8 +97,6 @@ def write_history(result: Result, target: str | os.PathLike[str]) -> None:
         with written_whole(target) as draft:
             write_columns(list(result.history.items()), draft)
     else:
-        from fem_relu.export.pictures import plot_history
-
         plot_history(result).write(target)
 
 

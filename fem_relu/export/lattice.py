@@ -13,18 +13,11 @@ from fem_relu.arrays import Array
 from fem_relu.assembly.domain import Domain
 from fem_relu.assembly.mesh import Mesh, nudged
 from fem_relu.assembly.quadrature import integration_edges
-from fem_relu.basis import Axis, Spline
 from fem_relu.errors import InputError, suggestion
-from fem_relu.expressions import Expression, Leaf, Operation, Points, Program, evaluate, walk
-from fem_relu.expressions.functions import CONDITIONS
+from fem_relu.expressions import Expression, Program, evaluate
 from fem_relu.memory import require_memory
 
-JUMPING = CONDITIONS | {"atan2", "floor", "sign"}
-COLLAPSED = 1e-9
-"""A map is degenerate where its determinant is below this share of its largest."""
-SMALL_STEP, WIDE_STEP = 0.02, 0.9
-"""How many spacings away a field is read if it has no value at a point, as sin(r) / r at 0, and
-if the map is degenerate there, so that slopes may grow without bound towards it."""
+BYTES_PER_POINT = 100
 
 
 class Lattice:
@@ -60,7 +53,7 @@ class Lattice:
             counts = np.ceil(np.diff(edges) / axis.length * across - 1e-6).clip(min=parts)
             cuts.append((edges, counts))
         sizes = [c.sum() + 1 for n, (_, c) in zip(domain.names, cuts, strict=True) if n not in at]
-        require_memory(100 * prod(sizes), "sampling the fields")
+        require_memory(BYTES_PER_POINT * prod(sizes), "sampling the fields")
         positions = [
             np.array([at[name]]) if name in at else _subdivided(edges, counts.astype(int))
             for name, (edges, counts) in zip(domain.names, cuts, strict=True)
@@ -84,9 +77,16 @@ class Lattice:
         """Which of the lattice's cells are in the domain, or None if all are."""
         if self.mesh.kept is None:
             return None
+        # A slice may run along a cut, and is then kept if the cells on either side are.
+        sides = [
+            [centres] if len(x) > 1 else [nudged(axis, x, sign) for sign in (-1, 1)]
+            for axis, x, centres in zip(
+                self.mesh.space, self.positions, self.centres.positions, strict=True
+            )
+        ]
         kept = np.zeros(self.cell_shape, bool)
-        for signs in self._corners:
-            kept |= evaluate(self.mesh.inside, self.centres._beside(signs)) > 0
+        for lines in product(*sides):
+            kept |= evaluate(self.mesh.inside, self.mesh.grid(lines)) > 0
         return kept
 
     @cached_property
@@ -100,55 +100,14 @@ class Lattice:
             used = np.pad(used, widths[0]) | np.pad(used, widths[1])
         return used
 
-    def values(self, expressions: Sequence[Expression]) -> list[Array]:
-        """The values of each expression. Those outside the domain mean nothing.
+    def on_used(self, values: Array) -> Array:
+        """Values on the points, without those outside the domain."""
+        values = np.broadcast_to(values, self.shape)
+        return values if self.used is None else values[self.used]
 
-        Where one may jump, as a slope does at a knot, it is the mean over the cells that meet there
-        and are in the domain. Where it is not finite, or the map is degenerate, it is read nearby.
-        """
-        require_memory(24 * len(expressions) * prod(self.shape), "sampling the fields")
-        rough = [expression for expression in expressions if _may_jump(expression)]
-        smooth = [expression for expression in expressions if expression not in set(rough)]
-        found = dict(zip(smooth, Program(smooth)(self.points), strict=True))
-        found |= zip(rough, self._means(rough), strict=True)
-        if self._degenerate.any():
-            for own, nearby in zip(rough, self._means(rough, WIDE_STEP), strict=True):
-                found[own] = np.where(self._degenerate, nearby, found[own])
-        broken = [own for own, values in found.items() if not np.isfinite(values).all()]
-        for own, nearby in zip(broken, self._means(broken, SMALL_STEP), strict=True):
-            found[own] = np.where(np.isfinite(found[own]), found[own], nearby)
-        return [np.broadcast_to(found[expression], self.shape) for expression in expressions]
-
-    def _means(self, expressions: Sequence[Expression], inset: float = 0) -> list[Array]:
-        if not expressions:
-            return []
-        program, total = Program([self.mesh.inside, *expressions]), np.zeros(())
-        sums = [np.zeros(self.shape) for _ in expressions]
-        with np.errstate(all="ignore"):
-            for signs in self._corners:
-                inside, *values = program(self._beside(signs, inset))
-                total = total + inside
-                for own, more in zip(sums, values, strict=True):
-                    np.add(own, more, out=own, where=True if inside.all() else inside > 0)
-            share = 1 / np.maximum(total, 1)
-            return [np.multiply(own, share, out=own) for own in sums]
-
-    @cached_property
-    def _corners(self) -> list[tuple[int, ...]]:
-        """Directions from a point into its cells. Two opposite ones give central differences."""
-        dimension = len(self.shape)
-        if self.mesh.kept is None:
-            return [(-1,) * dimension, (1,) * dimension]
-        return list(product((-1, 1), repeat=dimension))
-
-    def _beside(self, signs: Sequence[int], inset: float = 0) -> Points:
-        steps = zip(self.mesh.space, self.positions, signs, strict=True)
-        return self.mesh.grid([_moved(axis, x, sign, inset) for axis, x, sign in steps])
-
-    @cached_property
-    def _degenerate(self) -> Array:
-        (determinant,) = Program([self.mesh.domain.map.determinant])(self.points)
-        return determinant <= COLLAPSED * np.nan_to_num(determinant, posinf=0).max()
+    def on_kept(self, values: Array) -> Array:
+        """Values on the cells, without those outside the domain."""
+        return values if self.kept is None else values[self.kept]
 
 
 def sliced(domain: Domain, at: Mapping[str, float], most: int) -> dict[str, float]:
@@ -186,22 +145,3 @@ def _subdivided(edges: Array, counts: Array) -> Array:
     cells = np.repeat(np.arange(len(counts)), counts)
     steps = np.arange(len(cells)) - (np.cumsum(counts) - counts)[cells]
     return np.append(edges[cells] + np.diff(edges)[cells] * steps / counts[cells], edges[-1])
-
-
-def _moved(axis: Axis, positions: Array, sign: int, inset: float) -> Array:
-    if not inset:
-        return nudged(axis, positions, sign)
-    gaps = np.diff(positions) if len(positions) > 1 else axis.widths.min(keepdims=True)
-    padded = np.pad(gaps, 1, "edge")
-    steps = inset * np.minimum(padded[:-1], padded[1:])[: len(positions)]
-    moved = positions + sign * steps
-    return np.where((axis.start < moved) & (moved < axis.end), moved, positions - sign * steps)
-
-
-def _may_jump(expression: Expression) -> bool:
-    return any(
-        (isinstance(node, Operation) and node.name in JUMPING)
-        or (isinstance(node, Leaf) and node.stepwise)
-        or (isinstance(node, Spline) and any(node.orders))
-        for node in walk(expression)
-    )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fem_relu.errors import InputError
 from fem_relu.export.dataset import Dataset, Sampling
-from fem_relu.export.files import drafts_in, prepare_folder
+from fem_relu.export.files import drafts_in, prepare_folder, written_whole
 from fem_relu.export.formats import (
     SUFFIXES,
     grid_suffix,
@@ -18,6 +18,8 @@ from fem_relu.export.formats import (
 )
 from fem_relu.export.inputs import is_input
 from fem_relu.export.lattice import sliced
+from fem_relu.export.painter import Painter
+from fem_relu.export.pictures import history_sheet, result_sheet
 from fem_relu.export.series import Series
 from fem_relu.export.structured import NOT_RECTILINEAR
 from fem_relu.problem.loading import Problem
@@ -51,7 +53,7 @@ class Outputs:
             self._series = Series(drafts / "frames", self.sampling, suffix, watcher)
             yield self._series
 
-    def write(self, result: Result) -> None:
+    def write(self, result: Result, paint: Painter) -> None:
         """The solution goes first, since all the others but the frames can be made from it."""
         stem, series = self._free_stem(result), self._series
 
@@ -64,12 +66,16 @@ class Outputs:
         put(".npz", partial(write, result))
         if series.frames:
             put(".pvd", series.publish)
-        dataset = Dataset.of(result, self.sampling)
-        put(self.suffix or grid_suffix(dataset), partial(write_dataset, dataset))
-        put(".png", partial(write, result, at=self.sampling.at))
+        sheets = {".png": result_sheet(result, at=self.sampling.at)}
         if len(result.history) > 1:
             put("-history.csv", partial(write_history, result))
-            put("-history.png", partial(write_history, result))
+            sheets["-history.png"] = history_sheet(result)
+        pictures = paint(list(sheets.values()))
+        dataset = Dataset.of(result, self.sampling)
+        put(self.suffix or grid_suffix(dataset), partial(write_dataset, dataset))
+        series.progress("drawing")
+        for ending, picture in zip(sheets, pictures(), strict=True):
+            put(ending, partial(_write_bytes, picture))
 
     def _free_stem(self, result: Result) -> str:
         """The problem's name, lengthened if a file of that name is one of its inputs."""
@@ -77,3 +83,8 @@ class Outputs:
         while any(is_input(result, self.folder / f"{stem}{ending}") for ending in ENDINGS):
             stem += "-solution"
         return stem
+
+
+def _write_bytes(content: bytes, target: Path) -> None:
+    with written_whole(target) as draft:
+        draft.write_bytes(content)

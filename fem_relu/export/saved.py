@@ -24,6 +24,7 @@ from fem_relu.export.files import written_whole
 from fem_relu.export.inputs import SavedResult, fingerprints, refuse_inputs
 from fem_relu.export.lattice import Lattice
 from fem_relu.export.packing import Packer, unpack_nodes, unpack_space
+from fem_relu.export.readings import readings
 from fem_relu.expressions import Algebra, Expression, Sampled, Steps, evaluate, walk
 from fem_relu.memory import require_memory
 from fem_relu.problem.loading import Problem
@@ -139,7 +140,7 @@ def _sampled(mesh: Mesh, leaf: Expression) -> Spline:
     """Linear pieces cannot overshoot, and these are exact at the points of the ParaView files."""
     lattice = Sampling().lattice(mesh) if mesh.space.dimension <= 3 else Lattice.over(mesh)
     axes = [Axis(x, name=name) for x, name in zip(lattice.positions, mesh.space.names, strict=True)]
-    return Spline(Space(axes), lattice.values([leaf])[0])
+    return Spline(Space(axes), np.ascontiguousarray(readings(lattice, [leaf])[leaf]))
 
 
 def load_solution(path: str | os.PathLike[str]) -> Result:

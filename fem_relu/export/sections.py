@@ -10,6 +10,7 @@ from fem_relu.arrays import Array
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.errors import InputError, describe_point
 from fem_relu.export.lattice import Lattice, sliced
+from fem_relu.export.readings import readings
 from fem_relu.expressions import Expression, Points, Program, evaluate
 
 PIXELS, MAPPED_PIXELS, PLANE_PIXELS = 400, 300, 120
@@ -35,10 +36,11 @@ class Section:
     def title(self) -> str:
         return describe_point(dict(self.place))
 
-    def values(self, expression: Expression) -> Array:
-        """One for each pixel, by x and then y, with NaN outside the domain."""
-        values = evaluate(expression, self.points).reshape(self.inside.shape)
-        return np.where(self.inside & np.isfinite(values), values, np.nan)
+    def values(self, expressions: Sequence[Expression]) -> list[Array]:
+        """For each, a value for each pixel, by x and then y, with NaN outside the domain."""
+        shape, values = self.points.shape, Program(expressions)(self.points)
+        found = (np.broadcast_to(own, shape).reshape(self.inside.shape) for own in values)
+        return [np.where(self.inside & np.isfinite(own), own, np.nan) for own in found]
 
 
 def sections(mesh: Mesh, at: Mapping[str, float], guide: Expression) -> list[Section]:
@@ -138,8 +140,5 @@ def curve(mesh: Mesh, at: Mapping[str, float], expressions: Sequence[Expression]
     if domain.dimension == 1:
         ((name, x),) = lattice.coordinates.items()
     used = True if lattice.used is None else lattice.used
-    return (
-        name,
-        x.ravel(),
-        [np.where(used, own, np.nan).ravel() for own in lattice.values(expressions)],
-    )
+    found = readings(lattice, expressions)
+    return name, x.ravel(), [np.where(used, found[own], np.nan).ravel() for own in expressions]

@@ -19,6 +19,7 @@ from fem_relu.cli.summary import require_expectations, show_result
 from fem_relu.cli.terminal import show_json
 from fem_relu.cli.viewing import SamplesOption, SliceOption, read_slices
 from fem_relu.errors import InputError, ShortfallError, SolveError
+from fem_relu.export.painter import Painter, painting
 
 if TYPE_CHECKING:
     from fem_relu.export.dataset import Sampling
@@ -54,25 +55,28 @@ def command(
 
     Under mpiexec, PETSc's options such as -ksp_monitor may follow.
     """
-    from fem_relu.problem.loading import load, read_settings
-
     if no_files and (grid_format or slices or samples is not None):
         raise InputError("--format, --samples and --slice have no effect with --no-files")
-    changes, petsc_options = read_settings(settings), context.obj
-
-    def read() -> "tuple[Problem, Sampling | None]":
-        if no_files:
-            return load(problem, changes), None
-        from fem_relu.export.dataset import Sampling
-
-        return load(problem, changes), Sampling(samples, read_slices(slices))
-
-    if petsc_options is None:
-        result, files, failure = _solve_here(*read(), out, grid_format)
-    elif grid_format:
+    is_serial = context.obj is None
+    if grid_format and not is_serial:
         raise InputError("--format: under mpiexec the file for ParaView is always a .pvtu")
-    else:
-        result, files, failure = solve_on_all_ranks(petsc_options, read, out)
+    # The painter starts first, so that its imports run alongside those of the solver.
+    with painting(is_serial and not no_files) as paint:
+        from fem_relu.problem.loading import load, read_settings
+
+        changes = read_settings(settings)
+
+        def read() -> "tuple[Problem, Sampling | None]":
+            if no_files:
+                return load(problem, changes), None
+            from fem_relu.export.dataset import Sampling
+
+            return load(problem, changes), Sampling(samples, read_slices(slices))
+
+        if is_serial:
+            result, files, failure = _solve_here(*read(), out, grid_format, paint)
+        else:
+            result, files, failure = solve_on_all_ranks(context.obj, read, out)
     # The numbers are worth having, whatever else went wrong.
     if as_json:
         show_json({**result.summary(), "files": list(map(str, files))})
@@ -84,7 +88,11 @@ def command(
 
 
 def _solve_here(
-    problem: "Problem", sampling: "Sampling | None", out: Path, grid_format: Format | None
+    problem: "Problem",
+    sampling: "Sampling | None",
+    out: Path,
+    grid_format: Format | None,
+    paint: Painter,
 ) -> "tuple[Result, list[Path], Exception | None]":
     """The result, its files if there is a `sampling`, and what fell short."""
     from fem_relu.cli.progress import progress_on_terminal
@@ -109,7 +117,7 @@ def _solve_here(
         if outputs:
             start = perf_counter()
             try:
-                outputs.write(result)
+                outputs.write(result, paint)
             except (OSError, InputError) as error:
                 failure = error if failure is None else SolveError(f"{failure}; {error}")
             result.seconds["files"] = perf_counter() - start

@@ -42,7 +42,8 @@ def test_numbers_equal_the_serial_ones(run, folder, name):
     ranks, _, found = run
     shared, alone = found[name], serial(folder, name).summary()
     assert "error" not in shared, shared["error"]
-    assert shared["solver"]["method"].startswith("petsc")
+    expected = "none" if alone["solver"]["method"] == "none" else "petsc"
+    assert shared["solver"]["method"].startswith(expected)
     assert shared["mpi"]["ranks"] == ranks
     for key in ("degree", "cells", "unknowns"):
         assert shared[key] == alone[key]

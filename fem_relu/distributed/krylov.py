@@ -9,7 +9,7 @@ from fem_relu.arrays import Array
 from fem_relu.distributed.matrix import SharedOperator
 from fem_relu.distributed.methods import attempts, by_default, explained
 from fem_relu.errors import InputError, SolveError
-from fem_relu.solvers.linear import EPSILON, MAX_PASSES
+from fem_relu.solvers.linear import EPSILON, MAX_PASSES, share_of_rounding
 from fem_relu.solvers.settings import Settings, Statistics, UnsuitableError
 
 FAILURES = {
@@ -31,7 +31,7 @@ class Solver:
         tolerance = settings.tolerance_for(self.functions.block.space.degree)
         with explained():
             self.tolerance = PETSc.Options().getReal("ksp_rtol", tolerance)
-        roots = np.sqrt(np.abs(operator.diagonal))
+        roots = np.sqrt(np.abs(operator.diagonal()))
         if (largest := self.team.max(roots.max())) and not 1e-70 < largest < 1e70:
             raise InputError("equation: the matrix entries are too large or small in these units")
         self._roots = np.where(roots > 0, roots, largest or 1)
@@ -39,6 +39,7 @@ class Solver:
         self._attempt = next(self._attempts)
         self._krylov: PETSc.KSP | None = None
         self._failures: list[str] = []
+        self.share_of_rounding = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -65,11 +66,12 @@ class Solver:
         return self._krylov
 
     def solve(
-        self, load: Array, start: Array, tolerance: float | None = None
+        self, load: Array, start: Array | None = None, tolerance: float | None = None
     ) -> tuple[Array, Statistics]:
         """The solution, from a `start` that has the held values and a guess at the others."""
+        start = np.zeros(load.shape) if start is None else start
         if not self.team.any(self.free.any()):
-            return start, Statistics("petsc none", "every coefficient is held", 0, 0.0)
+            return start, Statistics("none", "every coefficient is held", 0, 0.0)
         while True:
             reason, options = self._attempt
             with explained(), by_default(options):
@@ -106,7 +108,9 @@ class Solver:
                 raise SolveError("the load is so large that the residual overflows")
             first = first or size
             energy = abs(self.functions.dot(solution, image)) ** 0.5 if turn else first
-            rounding = 8 * EPSILON * self._length(solution * self._roots) if turn else 0
+            gross = self._length(solution * self._roots) if turn else 0
+            rounding = 8 * EPSILON * gross
+            self.share_of_rounding = share_of_rounding(gross**2, energy**2)
             target = max(tolerance * min(first, energy), rounding)
             stalled = not size < previous / 2
             if size <= target or (stalled and size <= max(100 * rounding, tolerance * first)):

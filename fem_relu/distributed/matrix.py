@@ -11,31 +11,28 @@ from fem_relu.assembly.stencil import Stencil
 from fem_relu.assembly.terms import Term
 from fem_relu.distributed.sharing import Functions
 from fem_relu.parallel import split
-from fem_relu.solvers.steady import integrated_product
 
 ENTRIES_AT_ONCE = 2**21
 
 
-class SharedOperator:
-    """The operator of some terms. It takes and gives whole arrays over a block's functions."""
+class SharedOperator(Operator):
+    """A block's part of some terms, whose product and diagonal are whole arrays."""
 
     def __init__(self, functions: Functions, terms: Sequence[Term]) -> None:
-        self.functions, self.terms = functions, list(terms)
-        block, team = functions.block, functions.team
-        self._own = own = Operator(block, block.own_terms(terms))
-        banded = any(isinstance(part, Stencil) for parts in own.blocks.values() for part in parts)
+        self.functions, block, team = functions, functions.block, functions.team
+        super().__init__(block, block.own_terms(terms))
+        banded = any(isinstance(part, Stencil) for parts in self.blocks.values() for part in parts)
         if team.any(banded) and not banded:
             # One term that does not separate sets the quadrature of all, on one side or everywhere.
-            own.blocks = {(0, 0): [Stencil(block.space, own.terms)]}
-        self.is_symmetric = not team.any(not own.is_symmetric)
-        self.diagonal = functions.sum(own.diagonal()[0])
+            self.blocks = {(0, 0): [Stencil(block.space, self.terms)]}
+        self.is_symmetric = not team.any(not self.is_symmetric)
+        self._diagonal = functions.sum(super().diagonal())
 
     def __matmul__(self, vector: Array) -> Array:
-        return self.functions.sum(self._own @ vector)
+        return self.functions.sum(super().__matmul__(vector))
 
-    def integrated(self, vector: Array) -> Array:
-        """The same product from the derivatives at the Gauss points, which does not leak."""
-        return self.functions.sum(integrated_product(self._own, vector[None]))
+    def diagonal(self) -> Array:
+        return self._diagonal.copy()
 
     def to_petsc(self, free: Array) -> PETSc.Mat:
         """The rows and columns of the `free` functions, in the order of their numbers."""
@@ -48,7 +45,7 @@ class SharedOperator:
         rows = functions.max(rows).astype(PETSc.IntType).ravel()
         owners = np.where(rows < 0, -1, np.searchsorted(starts, rows, "right")).astype(np.int32)
 
-        part = self._own.to_sparse()
+        part = self.to_sparse()
         runs = split(len(rows), 1 + part.nnz // ENTRIES_AT_ONCE)
         inner, outer = np.zeros((2, len(rows)))
         for run in runs:
@@ -59,7 +56,7 @@ class SharedOperator:
             inner[run] = np.bincount(line[same], minlength=len(lengths))
             outer[run] = np.bincount(line[~same & (theirs >= 0)], minlength=len(lengths))
         room = [
-            functions.sum(entries)[mine].clip(max=most).astype(PETSc.IntType)
+            functions.sum(entries)[mine.ravel()].clip(max=most).astype(PETSc.IntType)
             for entries, most in [(inner + 1, size), (outer, starts[-1] - size)]
         ]
 

@@ -38,7 +38,7 @@ def attempts(operator: SharedOperator) -> Iterator[tuple[str, dict[str, Any]]]:
     None of them gathers the matrix or a vector on one rank, as a parallel direct solver does.
     """
     space, given = operator.functions.block.space, PETSc.Options()
-    negative = operator.functions.team.any(operator.diagonal.min() < 0)
+    negative = operator.functions.team.any(operator.diagonal().min() < 0)
     krylov = CONJUGATE_GRADIENTS if operator.is_symmetric and not negative else GMRES
     multigrid: dict[str, Any] = {"pc_type": "gamg"}
     if PETSc.Sys.hasExternalPackage("hypre"):

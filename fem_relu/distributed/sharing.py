@@ -27,7 +27,7 @@ class Exchange:
     """
 
     def __init__(self, team: Team, numbers: Array, owned: int) -> None:
-        self._team, self._shape = team, numbers.shape
+        self._team = team
         team.check()
         self._meeting = PETSc.Vec().createMPI((owned, PETSc.DECIDE))
         self._local = PETSc.Vec().createSeq(numbers.size, comm=PETSc.COMM_SELF)
@@ -46,7 +46,7 @@ class Exchange:
         self._meeting.set(neutral)
         self._scatter.scatter(self._local, self._meeting, mode, PETSc.ScatterMode.REVERSE)
         self._scatter.scatter(self._meeting, self._local)
-        return self._local.array.reshape(self._shape).copy()
+        return self._local.array.reshape(values.shape).copy()
 
 
 class Functions(Exchange):
@@ -77,8 +77,8 @@ class Functions(Exchange):
         return self.team.sum(np.vdot(left * self.owned, right))
 
     def load(self, terms: Sequence[Term], extra: int = 0) -> Array:
-        """The whole load of terms that were laid on the surroundings."""
-        return self.sum(assemble_load(self.block.space, self.block.own_terms(terms), 1, extra)[0])
+        """The whole load, as one component, of terms that were laid on the surroundings."""
+        return self.sum(assemble_load(self.block.space, self.block.own_terms(terms), 1, extra))
 
     def from_surroundings(self, values: Array) -> Array:
         """A whole array, in which each function has the value that its owner found."""

@@ -1,14 +1,16 @@
 """Solve a steady linear scalar problem on all ranks."""
 
 from collections.abc import Mapping
+from functools import partial
 from time import perf_counter
 
 from fem_relu.assembly.system import System
+from fem_relu.distributed.floating import find_floating_pieces
+from fem_relu.distributed.layout import SharedLayout
 from fem_relu.distributed.meshes import Block
 from fem_relu.distributed.reading import read_share
 from fem_relu.distributed.result import SharedResult
 from fem_relu.distributed.sharing import Functions
-from fem_relu.distributed.steady import SharedSolution, solve_steady
 from fem_relu.distributed.team import Team
 from fem_relu.errors import InputError
 from fem_relu.export.lattice import sliced
@@ -16,6 +18,7 @@ from fem_relu.problem.analyses.steady import FLOATING_NOTE
 from fem_relu.problem.driver import analysis_of
 from fem_relu.problem.loading import Problem
 from fem_relu.problem.result import Answer
+from fem_relu.solvers.steady import Solution, solve_laid_out
 
 SCOPE = "under MPI only steady linear scalar problems in 2D and 3D are solved"
 
@@ -37,7 +40,10 @@ def solve(team: Team, problem: Problem, slices: Mapping[str, float] | None = Non
         if analysis_of(setup, system) != "steady":
             raise _refusal("equation", "a coefficient depends on u")
         functions = Functions(Block(around))
-        answer = _answer(functions, solve_steady(functions, system, setup.settings))
+        layout = SharedLayout(system, functions)
+        with layout.solvers:
+            solution = solve_laid_out(layout, setup.settings, partial(find_floating_pieces, layout))
+        answer = _answer(functions, solution)
     result = SharedResult(setup, model, system, answer, functions)
     result.seconds["solve"] = perf_counter() - start
     result.summary()
@@ -65,12 +71,11 @@ def _refusal(key: str, fault: str) -> InputError:
     return InputError(f"{key}: {SCOPE}, but {fault}; run it without mpiexec")
 
 
-def _answer(functions: Functions, solution: SharedSolution) -> Answer:
+def _answer(functions: Functions, solution: Solution) -> Answer:
     """The solution on the surroundings, where reports and files can look across a block's faces."""
-    state = functions.to_surroundings(solution.coefficients)[None]
-    reactions = functions.owned_in_surroundings(solution.reactions)[None]
+    state = functions.to_surroundings(solution.coefficients[0])[None]
+    reactions = functions.owned_in_surroundings(solution.reactions()[0])[None]
     blocks = " x ".join(str(len(runs)) for runs in functions.block.around.partition)
     details = {"mpi": {"ranks": functions.team.size, "blocks": blocks}}
-    notes = [FLOATING_NOTE]
-    notes *= solution.floating
+    notes = [FLOATING_NOTE] if solution.floating else []
     return Answer([state], solution.statistics, reactions.copy, details=details, notes=notes)

@@ -1,13 +1,13 @@
 """Steady linear problems."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from fem_relu.arrays import Array
 from fem_relu.assembly.forms import Slot
-from fem_relu.assembly.loads import assemble_load
 from fem_relu.assembly.operator import Operator
 from fem_relu.assembly.quadrature import Region
 from fem_relu.assembly.system import System
@@ -15,9 +15,9 @@ from fem_relu.assembly.terms import Term
 from fem_relu.basis import Spline
 from fem_relu.errors import SolveError
 from fem_relu.expressions import ZERO, Expression
-from fem_relu.solvers.kernel import Kernel, constant_kernel
-from fem_relu.solvers.linear import EPSILON, LinearSolver
-from fem_relu.solvers.pieces import levels_at_rest
+from fem_relu.solvers.kernel import Kernel, NullModes, constant_kernel
+from fem_relu.solvers.layout import Layout, Solver
+from fem_relu.solvers.linear import EPSILON
 from fem_relu.solvers.settings import Settings, Statistics
 
 FindKernel = Callable[[System, Operator], Kernel | None]
@@ -27,6 +27,8 @@ NEGLIGIBLE, VISIBLE = 1e-10, 1e-6
 QUICK = 2_000_000
 POLISH = 1e-5
 MAX_POLISHES = 12
+PENALTY = 100
+"""A term in u itself that is this many times the usual diagonal entry acts as a penalty."""
 PAST_PRECISION = (
     "the solve did not converge in double precision: the contrast in the coefficients is too "
     "high, the body too slender, or an axis too fine"
@@ -47,39 +49,50 @@ def solve_steady(
     system: System, settings: Settings | None = None, find_kernel: FindKernel = constant_kernel
 ) -> Solution:
     """Solve a linear system: minimise its energy, if it has one, with the held values."""
-    load = system.load()
-    if (resting := _at_rest(system, load)) is not None:
-        return resting
-    operator = system.operator()
-    kernel = find_kernel(system, operator)
+    return solve_laid_out(Layout(system), settings or Settings(), partial(find_kernel, system))
+
+
+def solve_laid_out(
+    layout: Layout, settings: Settings, find_kernel: Callable[[Operator], NullModes | None]
+) -> Solution:
+    """The same, wherever the coefficients lie."""
+    system = layout.system
+    load = layout.load(system.load_terms())
+    if _may_rest(layout, load) and (levels := layout.levels_at_rest()) is not None:
+        statistics = Statistics("none", "no path joins two different held values", 0, 0.0)
+        return Solution(levels, statistics, lambda: np.zeros(levels.shape))
+    operator = layout.operator(system.jacobian_terms())
+    kernel = find_kernel(operator)
     if kernel is not None:
         kernel.require_balance(system, load)
         load = kernel.consistent(load)
-    free = system.free if kernel is None or kernel.is_exact else system.free & ~kernel.pins
-    solver = LinearSolver(operator, free, settings, kernel.pins if kernel else None)
+    free = layout.free if kernel is None or kernel.is_exact else layout.free & ~kernel.pins
+    solver = layout.solver(operator, free, settings, kernel.pins if kernel else None)
     if system.components > 1:
-        _require_unique(solver, kernel)
-    coefficients, statistics = solver.solve(load, first_guess(system, solver, load))
+        _require_unique(solver, free, kernel)
+    coefficients, statistics = solver.solve(load, _first_guess(layout, operator, load))
     if kernel is not None:
         coefficients = kernel.centred(coefficients)
 
-    doubt = solver.share_of_rounding
-    if doubt <= NEGLIGIBLE:
-        reactions = lambda: operator @ coefficients - load  # noqa: E731
-    elif doubt <= VISIBLE and operator.size * statistics.iterations > QUICK:
-        reactions = lambda: _polished(solver, kernel, load, coefficients)[1]  # noqa: E731
-    else:
-        coefficients, exact = _polished(solver, kernel, load, coefficients)
-        reactions = exact.copy
-    return Solution(coefficients, statistics, reactions, kernel is not None)
+    doubt, polished = solver.share_of_rounding, partial(_polished, layout, solver, kernel, load)
+    if statistics.iterations > 1 and _has_penalty(layout, operator):
+        doubt = np.inf
+    solution = Solution(coefficients, statistics, lambda: operator @ coefficients - load)
+    if doubt > NEGLIGIBLE:
+        if doubt <= VISIBLE and layout.may_defer and operator.size * statistics.iterations > QUICK:
+            solution.reactions = lambda: polished(coefficients)[1]
+        else:
+            solution.coefficients, reactions = polished(coefficients)
+            solution.reactions = reactions.copy
+    return replace(solution, floating=kernel is not None)
 
 
-def _require_unique(solver: LinearSolver, kernel: Kernel | None) -> None:
+def _require_unique(solver: Solver, free: Array, kernel: NullModes | None) -> None:
     """Refuse a saddle point with spurious modes, which only a rough load is sure to stir."""
     operator = solver.operator
     if all((own, own) in operator.blocks for own in range(operator.components)):
         return
-    rough = np.random.default_rng(0).normal(size=operator.shape) * solver.free
+    rough = np.random.default_rng(0).normal(size=operator.shape) * free
     try:
         solver.solve(rough if kernel is None else kernel.consistent(rough), tolerance=POLISH)
     except SolveError as error:
@@ -89,23 +102,61 @@ def _require_unique(solver: LinearSolver, kernel: Kernel | None) -> None:
         ) from None
 
 
-def _at_rest(system: System, load: Array) -> Solution | None:
-    """The exact answer for a cut domain in which nothing flows, as with no path across."""
-    if system.mesh.kept is None or system.components > 1 or load.any() or not system.held.any():
+def _feels_level(system: System) -> bool:
+    """Whether some term is in u itself, and not in a derivative."""
+    return any(not any(term.pair[1].orders) for term in system.jacobian_terms())
+
+
+def _may_rest(layout: Layout, load: Array) -> bool:
+    """Whether only held values could drive a flow through a cut domain."""
+    system = layout.system
+    if system.mesh.kept is None or system.components > 1:
+        return False
+    is_plate = any(sum(term.test.orders) > 1 for term in system.terms)
+    is_driven = layout.anywhere(is_plate or load.any() or _feels_level(system))
+    return not is_driven and layout.anywhere(layout.held.any())
+
+
+def _first_guess(layout: Layout, operator: Operator, load: Array) -> Array | None:
+    """The held values, and the constant of least energy elsewhere.
+
+    Starting from the offset of a solution, such as 300 K, makes the solver's tolerance relative
+    to the variations on top of it.
+    """
+    start, dot = layout.held_values(), layout.dot
+    if not layout.anywhere(start.any() or _feels_level(layout.system)):
         return None
-    if not all(any(term.pair[1].orders) for term in system.jacobian_terms()):
-        return None
-    if any(sum(term.test.orders) > 1 for term in system.terms):
-        return None
-    levels = levels_at_rest(system.mesh, system.held[0], system.held_values()[0])
-    if levels is None:
-        return None
-    statistics = Statistics("none", "no path joins two different held values", 0, 0.0)
-    return Solution(levels[None], statistics, lambda: np.zeros(system.shape))
+    if operator.components > 1:
+        return start
+    ones = layout.free.astype(float)
+    image = operator @ ones
+    if not (stiffness := dot(ones, image)) > 0:
+        return start
+    if operator.is_symmetric:
+        level = (dot(ones, load) - dot(image, start)) / stiffness
+    else:
+        held = layout.held.astype(float)
+        level = dot(held, start) / max(dot(held, held), 1)
+    if np.isfinite(level):
+        start += level * ones
+    return start
+
+
+def _has_penalty(layout: Layout, operator: Operator) -> bool:
+    """Whether a large h or reaction ties some functions, whose rows then drown the others.
+
+    The solver's tolerance is relative to those rows, so it says too little about the rest.
+    """
+    if not layout.anywhere(_feels_level(layout.system)):
+        return False
+    free = layout.free.astype(float)
+    logarithms = np.log(np.abs(operator.diagonal()).clip(1e-300))
+    usual = np.exp(layout.dot(free, logarithms) / layout.dot(free, free))
+    return layout.max(free * (operator @ np.ones(free.shape))) > PENALTY * usual
 
 
 def _polished(
-    solver: LinearSolver, kernel: Kernel | None, load: Array, solution: Array
+    layout: Layout, solver: Solver, kernel: NullModes | None, load: Array, solution: Array
 ) -> tuple[Array, Array]:
     """The solution and its reactions, corrected by a residual that does not leak.
 
@@ -113,47 +164,25 @@ def _polished(
     The reactions take the last correction apart, as it can be below the last digit of u.
     """
     for _ in range(MAX_POLISHES):
-        residual = load - integrated_product(solver.operator, solution)
+        residual = load - layout.load(_applied(solver.operator, solution))
         if kernel is not None:
             residual = kernel.consistent(residual)
         correction = solver.solve(residual, tolerance=POLISH)[0]
         solution = solution + correction
-        noise = 64 * EPSILON * np.abs(solution).max()
-        if np.abs(correction).max() <= POLISH * np.ptp(solution) + noise:
+        low, high = layout.range(solution)
+        noise = 64 * EPSILON * max(high, -low)
+        if layout.max(np.abs(correction)) <= POLISH * (high - low) + noise:
             solution = solution if kernel is None else kernel.centred(solution)
             return solution, solver.operator @ correction - residual
     raise SolveError(PAST_PRECISION)
 
 
-def integrated_product(operator: Operator, solution: Array) -> Array:
-    """A u, from the derivatives of u at the Gauss points."""
+def _applied(operator: Operator, solution: Array) -> list[Term]:
+    """The terms whose load is A u, from the derivatives of u at the Gauss points."""
     splines = [Spline(operator.space, part) for part in solution]
     fluxes: dict[tuple[Region, Slot], Expression] = {}
     for term in operator.terms:
         test, trial = term.pair
         flux = term.coefficient * splines[trial.component].differentiated(trial.orders)
         fluxes[term.region, test] = fluxes.get((term.region, test), ZERO) + flux
-    terms = [Term(flux, *key) for key, flux in fluxes.items()]
-    return assemble_load(operator.space, terms, operator.components)
-
-
-def first_guess(system: System, solver: LinearSolver, load: Array) -> Array | None:
-    """The held values, and the constant of least energy elsewhere.
-
-    Starting from the offset of a solution, such as 300 K, makes the solver's tolerance relative
-    to the variations on top of it.
-    """
-    start = system.held_values()
-    has_offset = start.any() or any(not any(term.pair[1].orders) for term in solver.operator.terms)
-    if not has_offset:
-        return None
-    if system.components == 1:
-        ones = system.free.astype(float)
-        image = solver.operator @ ones
-        if not solver.operator.is_symmetric:
-            level = start[system.held].mean() if system.held.any() else np.nan
-        else:
-            level = (np.vdot(ones, load) - np.vdot(image, start)) / (np.vdot(ones, image) or np.nan)
-        if np.isfinite(level) and np.vdot(ones, image) > 0:
-            start += level * ones
-    return start
+    return [Term(flux, *key) for key, flux in fluxes.items()]

@@ -362,3 +362,44 @@ def test_the_largest_error_is_found_between_the_samples(degree):
     x = np.linspace(0, 1, 1501)
     sampled = np.abs(result.fields["error"](x[:, None], x)).max()
     assert result.errors["max"] == pytest.approx(sampled, rel=1e-3)
+
+
+@pytest.mark.parametrize("method", ["auto", "multigrid"])
+@pytest.mark.parametrize("h", [1e4, 1e7, 1e8, 1e9, 1e12, 1e20, 1e30])
+def test_a_robin_condition_tends_to_a_held_value(h, method):
+    sides = {"xmin": 0, "xmax": 3}
+    boundary = [{"on": side, "robin": {"h": h, "ambient": u}} for side, u in sides.items()]
+    result = solve(2, 96, 1, boundary, more={"solver.method": method}, diffusion=2)
+    flux = 3 / (1 / 2 + 2 / h)
+    assert [result.fluxes["xmax"], -result.fluxes["xmin"]] == pytest.approx([flux] * 2, rel=1e-7)
+    assert result.u(0.25, 0.3) == pytest.approx(flux * (1 / h + 0.125), rel=1e-7)
+
+
+def test_an_h_that_crosses_the_limit_smoothly():
+    held = [{"on": "xmin", "value": 0}, {"on": "xmax", "value": "1 + y"}]
+    robin = {"on": "xmax", "robin": {"h": "1e7*exp(20*y)", "ambient": "1 + y"}}
+    one, other = (solve(2, 16, 1, own).fluxes for own in (held, [held[0], robin]))
+    assert one == pytest.approx(other, rel=1e-6)
+
+
+@pytest.mark.parametrize("diffusion", ["1 + x*y", "1 + u^2"])
+def test_a_penalty_on_part_of_a_side_holds_that_part(diffusion):
+    penalty = [{"on": "xmax", "robin": {"h": "where(y < 0.5, 1e20, 3)", "ambient": 1}}]
+    held = [
+        {"on": "xmax", "robin": {"h": 3, "ambient": 1}},
+        {"on": "xmax", "where": "y < 0.5", "value": 1},
+    ]
+    one, other = (
+        solve(2, 16, 2, [{"on": "xmin", "value": 0}, *own], diffusion=diffusion).fluxes
+        for own in (penalty, held)
+    )
+    assert one == pytest.approx(other, rel=1e-9)
+
+
+@pytest.mark.parametrize("method", ["auto", "multigrid"])
+@pytest.mark.parametrize("penalty", [1e14, 1e20])
+def test_a_reaction_as_a_penalty_does_not_drown_the_rest(penalty, method):
+    ends = f"{penalty}*(abs(x - 0.5) > 0.25)"
+    data = {"reaction": ends, "source": f"{ends}*(x > 0.5)", "diffusion": "1 + y"}
+    result = solve(2, 96, 1, [], more={"solver.method": method}, **data)
+    assert result.u(0.375, 0.3) == pytest.approx(0.25, abs=1e-7)

@@ -323,3 +323,40 @@ def test_a_uniform_state_is_not_iterated_down_to_rounding():
     result = solve({"end": 20, "initial": 1e-9}, None, cells=2, source="u*(1 - u)")
     assert result.u(0.5) == pytest.approx(1 / (1 + (1e9 - 1) * exp(-20)), rel=1e-4)
     assert result.solver.iterations < 9 * result.summary()["stepping"]["steps"]
+
+
+@pytest.mark.parametrize("equation", [{}, {"inertia": 1}])
+def test_a_report_may_name_the_rate(equation):
+    report = {n: {"at": [0.3], "of": f"diff({n}, t)"} for n in ("u", "exact")}
+    result = solve({}, degree=5, tables={"report": report}, **MANUFACTURED, **equation)
+    assert result.report["exact"] == pytest.approx(-5 * np.sin(5.6))
+    assert result.report["u"] == pytest.approx(result.report["exact"], rel=1e-3)
+    assert np.isnan(result.history["u"][0]) == (not equation)
+
+
+def test_a_flux_that_names_the_rate_lets_a_wave_leave():
+    tables = {"boundary": [{"on": "all", "flux": "-diff(u, t)"}]}
+    start = {"initial": "exp(-200*(x - 0.5)^2)"}
+    result = solve(start, cells=64, degree=4, tables=tables, inertia=1)
+    assert np.abs(result.u(np.linspace(0, 1, 99))).max() < 1e-4
+
+
+def test_a_source_may_be_nonlinear_in_the_rate():
+    result = solve({}, None, cells=2, source="2 - diff(u, t)^3")
+    assert result.u(0.5) == pytest.approx(1)
+
+
+def test_rates_that_are_not_known_are_refused():
+    with pytest.raises(InputError, match=r"equation.source.*only diff\(u, t\)"):
+        solve({}, source="diff(u, t, 2)")
+    with pytest.raises(InputError, match=r"constraint\[0\].of.*cannot name"):
+        solve({}, tables={"constraint": [{"lower": 0, "of": "diff(u, t)"}]})
+
+
+def test_a_penalty_may_switch_on():
+    ends = [
+        {"on": "xmin", "value": 0},
+        {"on": "xmax", "robin": {"h": "1e20*(t > 1)", "ambient": 2}},
+    ]
+    result = solve({"end": 5}, tables={"boundary": ends})
+    assert result.fluxes["xmax"] == pytest.approx(2, rel=1e-6)

@@ -119,7 +119,9 @@ def _margins(setup: Setup, space: Space, block: Sequence[slice]) -> list[int]:
 
     Its functions reach `degree` cells out, and those that they meet there as far again.
     """
-    held = [own for key, own in setup.scope.formulas.items() if key.endswith("].value")]
+    held = [
+        own for key, own in setup.scope.formulas.items() if key.endswith(("].value", ".ambient"))
+    ]
     interpolates = space.degree > 1 and any(value.names for value in held)
     return [
         2 * axis.degree + 1 + (interpolation_reach(axis, run) if interpolates else 0)

@@ -20,6 +20,7 @@ from fem_relu.expressions import Expression, substitute
 from fem_relu.physics.fluxes import side_fluxes
 from fem_relu.physics.model import Model
 from fem_relu.problem.reports import Request
+from fem_relu.problem.scope import highest_rate
 from fem_relu.problem.setup import Setup
 from fem_relu.solvers.settings import Statistics
 
@@ -131,6 +132,8 @@ class Result:
             return {request.name: self.measure(request) for request in self.setup.report}
 
     def measure(self, request: Request) -> float:
+        if self.time == 0 and highest_rate(request.expression) >= len(self._splines):
+            raise InputError(f"report.{request.name}: diff(u, t) is not known at t = 0")
         entry, own = request.entry, Field(self.mesh, self.solved(request.expression))
         if entry.flux is not None:
             return sum(self.fluxes[side] for side in self.mesh.side_names(entry.flux)) + 0.0

@@ -11,6 +11,8 @@ import numpy as np
 from fem_relu.arrays import Array
 from fem_relu.assembly.domain import Domain
 from fem_relu.assembly.forms import TRIAL
+from fem_relu.assembly.notation import dt
+from fem_relu.assembly.terms import arguments
 from fem_relu.errors import InputError, NotFiniteError, describe_point
 from fem_relu.expressions import (
     Algebra,
@@ -40,6 +42,11 @@ def under(key: str) -> Iterator[None]:
         if type(error) is not InputError or str(error).startswith(key):
             raise
         raise InputError(f"{key}: {error}") from None
+
+
+def highest_rate(formula: Expression) -> int:
+    """The highest derivative of u in time that a formula names."""
+    return max((trial.rate for trial in arguments([formula], TRIAL)), default=0)
 
 
 class Scope:
@@ -87,7 +94,7 @@ class Scope:
     def _parsed(self, key: str, value: Any) -> Expression:
         if isinstance(value, str):
             with under(key):
-                expression = parse(value, self.names, lambda f, name: self.domain.diff(f, name))
+                expression = parse(value, self.names, self._derivative)
         elif isinstance(value, int | float | np.integer | np.floating) and not isinstance(
             value, bool
         ):
@@ -100,6 +107,13 @@ class Scope:
         if isinstance(expression, Constant) and not math.isfinite(expression.value):
             raise InputError(f"{key}: is not a finite number")
         return expression
+
+    def _derivative(self, formula: Expression, name: str) -> Expression:
+        if name != "t" or self.problem.tables.time is None:
+            return self.domain.diff(formula, name)
+        if highest_rate(formula):
+            raise InputError("of the derivatives of u in time, a formula may name only diff(u, t)")
+        return dt(formula)
 
     def number(self, key: str, value: Any) -> float:
         expression = self._parsed(key, value)
@@ -135,6 +149,8 @@ class Scope:
             expression = self._parsed(key, value)
         if not unknown and TRIAL in expression.names:
             raise InputError(f"{key}: cannot depend on the solution")
+        if key.startswith("constraint") and highest_rate(expression):
+            raise InputError(f"{key}: a constraint cannot name diff(u, t)")
         self.formulas[key] = expression
         if data:
             self.data.append(expression)

@@ -1,11 +1,14 @@
 """Read the [equation], [[boundary]] and [[point_source]] tables: one module for each type."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from importlib import import_module
 from typing import Any, Protocol
 
 from fem_relu.assembly.mesh import Mesh
+from fem_relu.assembly.notation import dt
+from fem_relu.assembly.terms import with_solution
 from fem_relu.errors import InputError
+from fem_relu.expressions import ZERO, Expression
 from fem_relu.physics.model import Model
 from fem_relu.problem.scope import Scope
 
@@ -46,3 +49,31 @@ def refuse_idle_keys(scope: Scope, keys: Collection[str], conditions: Collection
 
 def is_manufactured(load: Any) -> bool:
     return isinstance(load, str) and load.strip() == "manufactured"
+
+
+def rate(scope: Scope, exact: Any, order: int) -> Any:
+    """A derivative in time, which is zero without [time], even if an axis is called t."""
+    return dt(exact, order) if scope.problem.tables.time else ZERO * exact
+
+
+def read_exact(scope: Scope) -> Expression | None:
+    """The exact solution of a scalar equation, which later formulas may name."""
+    table = scope.problem.tables.equation
+    if table.exact is None:
+        return None
+    follow = is_manufactured(table.source)
+    exact = scope.formula("equation.exact", table.exact, unknown=False, data=follow)
+    scope.provide({"exact": exact})
+    return exact
+
+
+def read_source(
+    scope: Scope, exact: Expression | None, left_side: Callable[[Expression], Expression]
+) -> Expression:
+    """The source of a scalar equation: as stated, or else the `left_side` of the exact solution."""
+    value = scope.problem.tables.equation.source
+    if not is_manufactured(value):
+        return scope.formula("equation.source", value)
+    if exact is None:
+        raise InputError("equation.source: 'manufactured' needs equation.exact")
+    return scope.formula("equation.source", with_solution(left_side(exact), [exact]), data=False)

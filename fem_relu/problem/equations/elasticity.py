@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,12 @@ from fem_relu.expressions import ZERO, Expression, Points, Program, call, lift
 from fem_relu.physics.elasticity import Elasticity, principal_stresses, von_mises
 from fem_relu.physics.model import Model
 from fem_relu.problem.boundaries import read_condition, resolve
-from fem_relu.problem.equations import is_manufactured, refuse_idle_keys
+from fem_relu.problem.equations import is_manufactured, rate, refuse_idle_keys
+from fem_relu.problem.equations.points import read_point_loads, require_loads_inside
 from fem_relu.problem.equations.solid import (
     Material,
-    acceleration,
     entries_by_name,
-    read_point_loads,
     read_vector,
-    require_loads_inside,
     sides_on_axis,
 )
 from fem_relu.problem.scope import Scope
@@ -58,7 +57,7 @@ class ElasticityEquation:
             density=material.inertia,
         )
         self.physics.force = self._force(table.force, table.source)
-        self.point_loads = read_point_loads(scope, is_vector=True)
+        self.point_loads = read_point_loads(scope, partial(read_vector, scope))
         scope.provide(self._by_axis("n", normal(self.domain)))
         self.boundary_data = [self._boundary_datum(index) for index in range(len(tables.boundary))]
         self.conditions = [
@@ -106,7 +105,7 @@ class ElasticityEquation:
         if self.exact is None:
             key = "force" if source is None else "source"
             raise InputError(f"equation.{key}: 'manufactured' needs equation.exact")
-        derived = self.physics.left_side(self.exact, acceleration(self.scope, self.exact))
+        derived = self.physics.left_side(self.exact, rate(self.scope, self.exact, 2))
         return self.scope.vector("equation.force", self._at_exact(derived), data=False)
 
     def _at_exact(self, vector: Array) -> list[Expression]:

@@ -6,20 +6,17 @@ from fem_relu.assembly.fixed import Fixed
 from fem_relu.assembly.forms import unknowns
 from fem_relu.assembly.mesh import CUT, Mesh
 from fem_relu.assembly.notation import angles, hessian, inner, regular_on_axis
-from fem_relu.assembly.terms import with_solution
 from fem_relu.errors import InputError
 from fem_relu.expressions import ZERO, Expression
 from fem_relu.expressions.jumps import may_jump
 from fem_relu.physics.model import Model
 from fem_relu.physics.plate import Plate
 from fem_relu.problem.boundaries import read_condition, resolve
-from fem_relu.problem.equations import is_manufactured, refuse_idle_keys
+from fem_relu.problem.equations import rate, read_exact, read_source, refuse_idle_keys
+from fem_relu.problem.equations.points import read_point_loads, require_loads_inside
 from fem_relu.problem.equations.solid import (
     Material,
-    acceleration,
     entries_by_name,
-    read_point_loads,
-    require_loads_inside,
 )
 from fem_relu.problem.scope import Scope
 
@@ -32,21 +29,18 @@ class PlateEquation:
     def __init__(self, scope: Scope) -> None:
         refuse_idle_keys(scope, KEYS, ("support", "value", "traction"))
         self.scope, self.domain, tables = scope, scope.domain, scope.problem.tables
-        table = tables.equation
         self._require_fit_domain()
         self.unknown = unknowns(self.domain)[0]
         scope.provide({"u": self.unknown})
-        self.exact = None
-        if table.exact is not None:
-            follow = is_manufactured(table.source)
-            self.exact = scope.formula("equation.exact", table.exact, unknown=False, data=follow)
-            scope.provide({"exact": self.exact})
+        self.exact = read_exact(scope)
         self.material = material = Material(scope, "rigidity")
         self.physics = Plate(
             self.domain, material.stiffness, material.poisson, density=material.inertia
         )
-        self.physics.source = self._source(table.source)
-        self.point_loads = read_point_loads(scope, is_vector=False)
+        self.physics.source = read_source(
+            scope, self.exact, lambda u: self.physics.left_side(u, rate(scope, u, 2))
+        )
+        self.point_loads = read_point_loads(scope, scope.formula)
         self.conditions = [
             read_condition(scope, index, [0] * (entry.kind != "traction"))
             for index, entry in enumerate(tables.boundary)
@@ -63,15 +57,6 @@ class PlateEquation:
             )
         if may_jump(*self.domain.map.jacobian.flat):
             raise InputError("domain.map: a plate needs continuous slopes, so the map cannot kink")
-
-    def _source(self, value: Any) -> Expression:
-        if not is_manufactured(value):
-            return self.scope.formula("equation.source", value)
-        if self.exact is None:
-            raise InputError("equation.source: 'manufactured' needs equation.exact")
-        source = self.physics.left_side(self.exact, acceleration(self.scope, self.exact))
-        source = with_solution(source, [self.exact])
-        return self.scope.formula("equation.source", source, data=False)
 
     def _boundary_datum(self, index: int) -> Expression:
         """The held deflection, or else the force on each unit of the edge's length."""

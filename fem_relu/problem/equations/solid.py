@@ -1,6 +1,6 @@
 """What the readers of elasticity and of plates share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
@@ -8,12 +8,12 @@ import numpy as np
 
 from fem_relu.arrays import Array
 from fem_relu.assembly.domain import Domain
-from fem_relu.assembly.forms import TRIAL, Measure, point
+from fem_relu.assembly.forms import TRIAL
 from fem_relu.assembly.mesh import Mesh
-from fem_relu.assembly.notation import angles, dt
+from fem_relu.assembly.notation import angles
 from fem_relu.errors import InputError
 from fem_relu.expressions import ZERO, Expression, Points, Program, Steps, call, evaluate, where
-from fem_relu.problem.checks import require_definite, require_inside
+from fem_relu.problem.checks import require_definite
 from fem_relu.problem.scope import Scope
 
 
@@ -58,28 +58,6 @@ class Material:
                 found += f" at {self.scope.place(points.at(first))}"
             hint = "; for an incompressible material use 0.4999" * bool(ratios[bad][0] == 0.5)
             raise InputError(f"equation.poisson: must lie between -1 and 0.5, not {found}{hint}")
-
-
-def acceleration(scope: Scope, exact: Any) -> Any:
-    return dt(exact, 2) if scope.problem.tables.time else 0 * exact
-
-
-def read_point_loads(scope: Scope, is_vector: bool) -> list[tuple[Any, Measure]]:
-    loads = []
-    for index, entry in enumerate(scope.problem.tables.point_source):
-        key = f"point_source[{index}]"
-        place = scope.point(f"{key}.at", entry.at)
-        if len(place) == 1:
-            # On a line the solution only kinks there, which a break captures exactly.
-            scope.data.append(abs(scope.domain.position[0] - place[0]))
-        read = read_vector if is_vector else Scope.formula
-        loads.append((read(scope, f"{key}.strength", entry.strength), point(*place)))
-    return loads
-
-
-def require_loads_inside(mesh: Mesh, loads: Sequence[tuple[Any, Measure]]) -> None:
-    for index, (_, measure) in enumerate(loads):
-        require_inside(mesh, f"point_source[{index}].at", measure.at or ())
 
 
 def read_vector(scope: Scope, key: str, value: Any, **options: Any) -> Array:

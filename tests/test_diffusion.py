@@ -379,7 +379,15 @@ def test_an_h_that_crosses_the_limit_smoothly():
     held = [{"on": "xmin", "value": 0}, {"on": "xmax", "value": "1 + y"}]
     robin = {"on": "xmax", "robin": {"h": "1e7*exp(20*y)", "ambient": "1 + y"}}
     one, other = (solve(2, 16, 1, own).fluxes for own in (held, [held[0], robin]))
-    assert one == pytest.approx(other, rel=1e-6)
+    assert other["xmax"] == pytest.approx(-other["xmin"], rel=1e-6)
+    assert one == pytest.approx(other, rel=1e-5)
+
+
+@pytest.mark.parametrize("h", ["1e5", "1e5*(1 + abs(y - 0.3))"])
+def test_the_flux_of_a_large_h_balances_on_a_coarse_grid(h):
+    robin = {"on": "xmax", "robin": {"h": h, "ambient": "exp(-900*(y - 0.4)^2)"}}
+    fluxes = solve(2, 6, 1, [{"on": "xmin", "value": 0}, robin]).fluxes
+    assert fluxes["xmax"] == pytest.approx(-fluxes["xmin"], rel=1e-8)
 
 
 @pytest.mark.parametrize("diffusion", ["1 + x*y", "1 + u^2"])

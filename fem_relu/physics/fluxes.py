@@ -6,12 +6,12 @@ import numpy as np
 
 from fem_relu.arrays import Array
 from fem_relu.assembly.fixed import Trace
-from fem_relu.assembly.forms import Slot
+from fem_relu.assembly.forms import TRIAL, Measure, Slot
 from fem_relu.assembly.loads import assemble_load, integrate
 from fem_relu.assembly.notation import dot
 from fem_relu.assembly.system import System
-from fem_relu.assembly.terms import Term
-from fem_relu.expressions import ONE, Expression, where
+from fem_relu.assembly.terms import Term, arguments
+from fem_relu.expressions import ONE, Expression, substitute, where
 from fem_relu.physics.model import Model
 
 
@@ -28,7 +28,7 @@ def side_fluxes(
     fluxes = dict.fromkeys([*mesh.domain.sides, *mesh.side_names("all")], 0.0)
     for inflow, measure in model.inflows:
         for side in mesh.side_names(measure.on) if measure.on is not None else []:
-            fluxes[side] += integrate(mesh, [solved(inflow)], measure(side, measure.where), 0)[0]
+            fluxes[side] += _natural(system, inflow, measure(side, measure.where), solved)
 
     def tested(trace: Trace, integrand: Expression) -> Array:
         area = mesh.domain.surface(trace.face.index, trace.face.region.side)[0]
@@ -54,3 +54,21 @@ def side_fluxes(
         )
         fluxes[trace.face.name] += float((shares * remainders[trace.index]).sum())
     return fluxes
+
+
+def _natural(
+    system: System, inflow: Expression, measure: Measure, solved: Callable[[Expression], Expression]
+) -> float:
+    """The integral of an inflow, each part by the rule that the solve took for it.
+
+    A large h would magnify the difference between two rules for h ambient and h u.
+    """
+    mesh, slot = system.mesh, Slot(0, (0,) * system.space.dimension)
+    if not system.is_linear:
+        return integrate(mesh, [solved(inflow)], measure, 0)[0]
+    given = substitute(inflow, dict.fromkeys(arguments([inflow], TRIAL), 0))
+    terms = [Term(own, region, slot) for region, own in measure.pieces(mesh, solved(given))]
+    load = float(assemble_load(mesh.space, terms).sum())
+    if given is inflow:
+        return load
+    return load + integrate(mesh, [solved(inflow - given)], measure, 0)[0]

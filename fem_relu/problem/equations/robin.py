@@ -34,8 +34,8 @@ class Transfer:
             return [], [(h * drop, measure)]
         limit = PENALTY * self._conductance(physics)
         is_large = (h > limit) & (limit > 0)
-        # The limit holds u as well as any larger h, and serves where holding is not clear-cut.
-        capped = where(is_large, limit, h) * drop
+        # In series with the limit, h still holds u. That serves where holding is not clear-cut.
+        capped = where(limit > 0, h / (1 + h / limit), h) * drop
         if in_time and "t" in is_large.names:
             return [], [(capped, measure)]
 

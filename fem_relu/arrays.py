@@ -8,4 +8,4 @@ Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = Any
 """A SciPy sparse array."""
 Matrix: TypeAlias = Any
-"""A two-dimensional NumPy array or a SciPy sparse array."""
+"""A two-dimensional NumPy array, a SciPy sparse array or a `BandMatrix`."""

@@ -5,26 +5,41 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
+import numpy as np
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-THREAD_PREFIX = "fem_relu"
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _ASKED = os.environ.get("OMP_NUM_THREADS", "")
 WORKERS = min(CORES, max(1, int(_ASKED)) if _ASKED.isdecimal() else 16)
 PIECE = 2**16
 
+# Until it has freed a block of this size, glibc hands the memory of each array back to the
+# system, and faulting it in again costs ten times as much as filling it.
+np.empty(31 * 2**20, np.uint8)
+
+
+class _Thread(threading.local):
+    is_sharing = False
+    """Whether this thread is one of several at work on a task."""
+    limited: Any = None
+    """The BLAS libraries that it holds to one thread."""
+
+
+_thread = _Thread()
+
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     # Keyed by process, because a forked child inherits the pool but not its threads.
-    return ThreadPoolExecutor(WORKERS, THREAD_PREFIX)
+    return ThreadPoolExecutor(WORKERS, "fem_relu", lambda: setattr(_thread, "is_sharing", True))
 
 
 @cache
@@ -38,16 +53,21 @@ def _blas(with_lapack: bool) -> Any:
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread. Its threads spin, and on a busy machine wait for one another."""
-    if free_workers() < WORKERS:
+    outer, libraries = _thread.limited, _blas("scipy.linalg" in sys.modules)
+    if _thread.is_sharing or outer is libraries:
         yield
         return
-    with _blas("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas"):
-        yield
+    _thread.limited = libraries
+    try:
+        with libraries.limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _thread.limited = outer
 
 
 def free_workers() -> int:
-    """How many threads the caller may use: only its own, if it is one of the pool's."""
-    return 1 if threading.current_thread().name.startswith(THREAD_PREFIX) else WORKERS
+    """How many threads the caller may use: only its own, if the others are at work beside it."""
+    return 1 if _thread.is_sharing else WORKERS
 
 
 def in_parallel(work: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
@@ -72,18 +92,30 @@ def for_each(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Out
     outcomes: list[Any] = [None] * len(items)
     waiting = deque(enumerate(items))
 
-    def drain(_: int) -> None:
+    def drain() -> None:
         while True:
             try:
                 index, item = waiting.popleft()
             except IndexError:
                 return
-            outcomes[index] = work(item)
+            try:
+                outcomes[index] = work(item)
+            except BaseException:
+                waiting.clear()
+                raise
 
-    try:
-        deque(in_parallel(drain, range(workers)), maxlen=0)
-    finally:
-        waiting.clear()
+    with serial_blas():
+        others = [_pool(os.getpid()).submit(drain) for _ in range(workers - 1)]
+        _thread.is_sharing = True
+        try:
+            drain()
+        finally:
+            _thread.is_sharing = False
+            waiting.clear()
+            started = [future for future in others if not future.cancel()]
+            wait(started)
+    for future in started:
+        future.result()
     return outcomes
 
 

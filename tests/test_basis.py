@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from scipy.interpolate import BSpline
 
 from fem_relu.basis import Axis, ReluBasis, Space, Spline, apply
-from fem_relu.basis.tensor import kronecker
+from fem_relu.basis.band_matrix import BandMatrix
+from fem_relu.basis.tensor import along, apply_each, apply_sum, kronecker
 from fem_relu.errors import InputError
 
 
@@ -114,3 +115,34 @@ def test_points_outside_are_refused():
     spline = Spline(Space.uniform({"x": (0, 1)}, 2), [0, 1, 2])
     with pytest.raises(InputError, match="outside"):
         spline(1.5)
+
+
+@pytest.mark.parametrize("periodic", [False, True])
+@pytest.mark.parametrize("breaks", [[], [0.25], np.arange(1, 40, 3) / 40])
+@pytest.mark.parametrize("degree", [1, 4])
+def test_a_band_matrix_multiplies_as_its_sparse_twin_does(degree, breaks, periodic):
+    axis = Axis(np.linspace(0, 1, 121), degree, breaks=breaks, periodic=periodic)
+    random = np.random.default_rng(0)
+    even, uneven = np.linspace(0, 1, 361), np.sort(random.uniform(size=200))
+    for sparse in [axis.matrix(even), axis.matrix(even).T, axis.matrix(uneven)]:
+        size = sparse.shape[1]
+        for shape in [(3, size, 20), (40, size, 1)]:
+            array = random.normal(size=shape)
+            expected = np.einsum("ij,pjq->piq", sparse.toarray(), array)
+            np.testing.assert_allclose(BandMatrix(sparse).product(array), expected, atol=1e-13)
+            np.testing.assert_allclose(along(BandMatrix(sparse), array, 1), expected, atol=1e-13)
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 1)] * 4), min_size=1, max_size=6))
+def test_shared_steps_leave_a_sum_of_products_as_it_is(picks):
+    random = np.random.default_rng(0)
+    matrices = [random.normal(size=(2, rows, 4)) for rows in (3, 6, 5)]
+    matrices = [list(pair) for pair in matrices]
+    arrays = [random.normal(size=(4, 4, 4)), random.normal(size=(4, 1, 4))]
+    choices = [[own[i] for own, i in zip(matrices, pick, strict=False)] for pick in picks]
+    products = [(own, arrays[pick[3]]) for own, pick in zip(choices, picks, strict=True)]
+    np.testing.assert_allclose(
+        apply_sum(products), sum(apply(*own) for own in products), atol=1e-12
+    )
+    expected = [apply(own, arrays[0]) for own in choices]
+    np.testing.assert_allclose(apply_each(choices, arrays[0]), expected, atol=1e-12)

@@ -12,8 +12,9 @@ from fem_relu.approximation.banded import solve_banded_along
 from fem_relu.approximation.local_bases import LocalBasis
 from fem_relu.arrays import Array
 from fem_relu.basis import Space, apply
+from fem_relu.basis.band_matrix import BandMatrix
 from fem_relu.basis.scattered import CHUNK_ENTRIES, sum_local
-from fem_relu.basis.tensor import compact, solve_along
+from fem_relu.basis.tensor import solve_along
 from fem_relu.errors import InputError, SolveError
 from fem_relu.parallel import in_parallel, split
 
@@ -62,7 +63,7 @@ class Expansion:
             matrices = [
                 basis.matrix(x.ravel()) for basis, x in zip(self.bases, arrays, strict=True)
             ]
-            return apply(list(map(compact, matrices)), self.coefficients)
+            return apply(list(map(BandMatrix, matrices)), self.coefficients)
         return self._scattered([np.broadcast_to(x, shape).ravel() for x in arrays]).reshape(shape)[
             ()
         ]

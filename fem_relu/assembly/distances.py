@@ -9,7 +9,8 @@ from fem_relu.arrays import Array, Matrix
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.assembly.quadrature import Quadrature, Rule
 from fem_relu.basis import Spline, along
-from fem_relu.basis.tensor import compact, outer
+from fem_relu.basis.band_matrix import BandMatrix
+from fem_relu.basis.tensor import outer
 from fem_relu.expressions import ONE, Expression, Points, Program, derivative, symbol
 from fem_relu.expressions.separation import separate
 
@@ -65,5 +66,5 @@ def _enlarged(rule: Rule, factors: Sequence[Expression]) -> tuple[Array, Matrix,
         basis = rule.whole_basis(order)
         remainders = sampled(functions, rule.samples) - basis @ interpolants
         enlarged = scipy.sparse.hstack([basis, remainders], format="csr")
-        grams.append(compact(enlarged.T @ (enlarged * rule.weights[:, None])))
+        grams.append(BandMatrix(enlarged.T @ (enlarged * rule.weights[:, None])))
     return np.vstack([interpolants, np.eye(len(factors))]), grams[0], grams[1]

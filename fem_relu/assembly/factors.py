@@ -7,7 +7,7 @@ from fem_relu.arrays import Array
 from fem_relu.assembly.quadrature import Quadrature, Rule
 from fem_relu.assembly.terms import Term, by_region
 from fem_relu.basis import Space
-from fem_relu.expressions import ONE, Points, Program
+from fem_relu.expressions import ONE, Expression, Points, Program
 from fem_relu.expressions.separation import separate
 
 
@@ -30,17 +30,18 @@ def factorise(
         coefficients = list(dict.fromkeys(term.coefficient for term in group))
         quadrature = Quadrature.for_factors(space, region, coefficients, extra, least)
         sums = {c: separate(c, quadrature.samples) for c in coefficients}
-        lines = [
-            Points({rule.axis.name: rule.samples}, {rule.axis.name: rule.side})
+        rest += [term for term in group if sums[term.coefficient] is None]
+        products = [(term, own) for term in group for own in sums[term.coefficient] or []]
+        columns = [
+            _sampled(rule, [own.factors.get(rule.axis.name, ONE) for _, own in products])
             for rule in quadrature.rules
         ]
-        for term in group:
-            if (products := sums[term.coefficient]) is None:
-                rest.append(term)
-            for product in products or []:
-                values = [
-                    Program([product.factors.get(name, ONE)]).finite(line)[0]
-                    for name, line in zip(space.names, lines, strict=True)
-                ]
-                factored.append(Factored(term, product.scale, quadrature.rules, values))
+        for (term, product), *values in zip(products, *columns, strict=True):
+            factored.append(Factored(term, product.scale, quadrature.rules, values))
     return factored, rest
+
+
+def _sampled(rule: Rule, factors: Sequence[Expression]) -> list[Array]:
+    """The factors at a rule's samples. Equal factors give the same array."""
+    name = rule.axis.name
+    return Program(factors).finite(Points({name: rule.samples}, {name: rule.side}))

@@ -13,7 +13,16 @@ from fem_relu.assembly.forms import TRIAL, Argument, require_condition
 from fem_relu.assembly.mesh import Face, Mesh, nudged
 from fem_relu.basis.tensor import apply, solve_along
 from fem_relu.errors import InputError, NotFiniteError
-from fem_relu.expressions import ONE, Expression, Points, Program, evaluate, substitute, symbol
+from fem_relu.expressions import (
+    ONE,
+    ZERO,
+    Expression,
+    Points,
+    Program,
+    evaluate,
+    substitute,
+    symbol,
+)
 from fem_relu.expressions.jumps import may_jump
 
 
@@ -62,8 +71,8 @@ class Trace:
     component: int
     where: Expression
     value: Expression
-    index: tuple[Array, ...]
-    """An open grid of indices: the layers of functions on the face's planes."""
+    index: tuple[Array | slice, ...]
+    """The layers of functions on the face's planes."""
     held: Array
     """Which of those the condition holds."""
     points: Points
@@ -85,18 +94,20 @@ def find_traces(mesh: Mesh, conditions: Sequence[Fixed]) -> list[Trace]:
         if "t" in where.names - set(mesh.space.names) or TRIAL in where.names:
             raise InputError("where: the part that is held cannot depend on t or on u")
         faces = mesh.faces(condition.on)
-        masks = [_held(mesh, face, where) for face in faces]
+        grids = [_greville(mesh, face) for face in faces]
+        masks = [_held(mesh, face, grid, where) for face, grid in zip(faces, grids, strict=True)]
         if not mesh.anywhere(any(mask.any() for mask in masks)):
             # A condition that holds on no area may still name a corner or an edge.
-            masks = [evaluate(f.indicator & where, _greville(mesh, f)) != 0 for f in faces]
-        for (component, value), (face, held) in product(
-            condition.components(), zip(faces, masks, strict=True)
+            pairs = zip(faces, grids, strict=True)
+            masks = [evaluate(face.indicator & where, points) != 0 for face, points in pairs]
+        for (component, value), (face, points, held) in product(
+            condition.components(), zip(faces, grids, masks, strict=True)
         ):
             value = mesh.domain.formula(value)
             if TRIAL in value.names:
                 raise InputError("value: a held value cannot depend on u; use a flux")
             for depth in range((1 + condition.clamped) * held.any()):
-                layer, points = _layer(mesh, face, depth), _greville(mesh, face)
+                layer = _layer(mesh, face, depth)
                 traces.append(Trace(face, component, where, value, layer, held, points))
     return traces
 
@@ -112,22 +123,21 @@ def held_mask(mesh: Mesh, traces: Sequence[Trace], components: int) -> Array:
 def held_values(mesh: Mesh, traces: Sequence[Trace], counts: Array, time: float | None) -> Array:
     """The held coefficients, and zero elsewhere. Where traces meet, they take their mean."""
     values = np.zeros(counts.shape)
-    for trace in traces:
+    for trace in (trace for trace in traces if trace.value is not ZERO):
         share = trace.held / counts[trace.component][trace.index].clip(1)
         values[trace.component][trace.index] += share * _interpolated(mesh, trace, time)
     return values
 
 
-def _layer(mesh: Mesh, face: Face, depth: int) -> tuple[Array, ...]:
+def _layer(mesh: Mesh, face: Face, depth: int) -> tuple[Array | slice, ...]:
     axis, side = mesh.space.axes[face.index], face.region.side
     planes = np.array(face.region.planes[face.index])
-    if not np.isin(planes, axis.knots).all():
+    cells = np.searchsorted(axis.knots[1:-1], planes, "left" if side > 0 else "right")
+    if (axis.knots[cells + (side > 0)] != planes).any():
         raise InputError("grid.cells: a value on cut faces needs a grid that follows the voxels")
     # At an end or a break, the outermost function of the cell behind is the only one alive.
-    outermost = axis.first[axis.locate(planes, side)[0]] + (axis.degree if side > 0 else 0)
-    lines = [np.arange(size) for size in mesh.space.shape]
-    lines[face.index] = (outermost - side * depth) % axis.size
-    return np.ix_(*lines)
+    layers = (axis.first[cells] + (axis.degree if side > 0 else 0) - side * depth) % axis.size
+    return (slice(None),) * face.index + (layers,)
 
 
 def _greville(mesh: Mesh, face: Face, signs: Sequence[Any] | None = None) -> Points:
@@ -146,11 +156,11 @@ def _around(mesh: Mesh, face: Face) -> Iterator[Points]:
     return (_greville(mesh, face, signs) for signs in product(*choices))
 
 
-def _held(mesh: Mesh, face: Face, where: Expression) -> Array:
+def _held(mesh: Mesh, face: Face, greville: Points, where: Expression) -> Array:
     """The functions whose Greville points lie in the closure of the part that is held."""
     condition = face.indicator & where
     if condition is ONE:
-        return np.ones(_greville(mesh, face).shape, bool)
+        return np.ones(greville.shape, bool)
     masks = [evaluate(condition, points) != 0 for points in _around(mesh, face)]
     has_pores = mesh.kept is not None and mesh.kept.shape != mesh.space.cells
     if has_pores or any(axis.continuity for axis in mesh.space):

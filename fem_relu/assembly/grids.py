@@ -107,6 +107,8 @@ def _checked(knots: int | Array, name: str, marks: Array) -> Array:
 
 def _merged(kept: Array, more: Array) -> Array:
     """Both sets of positions, without those of `more` that repeat one up to round-off."""
+    if not len(more):
+        return kept
     gap = SAME_PLACE * (kept[-1] - kept[0])
     more = distinct(more, gap)
     return np.union1d(kept, more[np.abs(kept[Axis(kept).nearest_knots(more)] - more) > gap])

@@ -1,6 +1,7 @@
 """Loads and plain integrals."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -9,10 +10,10 @@ from fem_relu.arrays import Array
 from fem_relu.assembly.factors import factorise
 from fem_relu.assembly.forms import Measure, Slot, dx
 from fem_relu.assembly.mesh import Mesh
-from fem_relu.assembly.quadrature import Quadrature, Region
-from fem_relu.assembly.terms import Term, by_region
+from fem_relu.assembly.quadrature import Quadrature, Region, Rule
+from fem_relu.assembly.terms import Term, by_region, tested
 from fem_relu.basis import Space, Spline, apply
-from fem_relu.basis.tensor import outer
+from fem_relu.basis.tensor import add_outers
 from fem_relu.expressions import ONE, Expression, Operation, Program, walk
 from fem_relu.parallel import in_parallel
 
@@ -43,40 +44,27 @@ def assemble_load(
     space: Space, terms: Sequence[Term], components: int = 1, extra: int = 0
 ) -> Array:
     """b[c, i] = sum of the integrals of coefficient * D^test B_i, with `extra` Gauss points."""
-    load = np.zeros((components, *space.shape))
     factored, rest = factorise(space, terms, extra, FACTOR_POINTS * _are_data(terms))
-    for product in factored:
-        component, orders = product.term.test
-        lines = zip(product.rules, product.values, orders, strict=True)
-        vectors = [rule.load(values, order) for rule, values, order in lines]
-        # A face touches only a few layers of functions.
-        spans = [np.flatnonzero(vector) for vector in vectors]
-        if all(span.size for span in spans):
-            window = [slice(span[0], span[-1] + 1) for span in spans]
-            first, *others = (vector[own] for vector, own in zip(vectors, window, strict=True))
-            load[component][tuple(window)] += outer([product.scale * first, *others])
+    load = np.zeros((components, *space.shape))
+    products: dict[tuple[int, Region], list[list[Array]]] = {}
+    for own in factored:
+        component, orders = own.term.test
+        first, *others = map(Rule.load, own.rules, own.values, orders)
+        products.setdefault((component, own.term.region), []).append([own.scale * first, *others])
+    for (component, _), vectors in products.items():
+        add_outers(vectors, load[component])
     if not rest:
         return load
     unfolded = np.zeros((components, *space.unfolded_shape)) if space.periodic else load
     for region, group in by_region(rest).items():
-
-        def contract(
-            tile: Quadrature, values: list[Array], group: list[Term] = group
-        ) -> list[Array]:
-            return [
-                apply(
-                    [r.moments(k) for r, k in zip(tile.rules, term.test.orders, strict=True)], own
-                )
-                for term, own in zip(group, values, strict=True)
-            ]
-
         coefficients = [term.coefficient for term in group]
         least = JUMP_POINTS * (
             _are_data(group) and any(map(_switches_across_axes, walk(*coefficients)))
         )
+        contract = partial(tested, group)
         for tile, blocks in over_tiles(space, region, coefficients, contract, extra, least=least):
-            for term, block in zip(group, blocks, strict=True):
-                unfolded[term.test.component][tile.window] += block
+            for component, block in blocks.items():
+                unfolded[component][tile.window] += block
     return load + np.stack([space.fold(part) for part in unfolded]) if space.periodic else load
 
 

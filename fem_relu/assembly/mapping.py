@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from fem_relu.arrays import Array
 from fem_relu.assembly.inversion import Inversion
 from fem_relu.basis.tensor import open_grid
 from fem_relu.errors import InputError, NotFiniteError, describe_point
@@ -42,7 +41,8 @@ class Map:
         if not self.is_identity:
             self._geometric.update(walk(*self.jacobian.flat))
         indices = range(len(box))
-        cofactors = np.array([[_cofactor(self.jacobian, i, a) for i in indices] for a in indices])
+        rows = self.jacobian.tolist()
+        cofactors = np.array([[_cofactor(rows, i, a) for i in indices] for a in indices])
         signed = self.simplified(cofactors[0] @ self.jacobian[:, 0])
         orientation = 1 if self.is_identity else self._orientation(signed)
         self.determinant = orientation * signed
@@ -150,9 +150,9 @@ def _complete(formulas: Mapping[str, Expression], box: Box) -> dict[str, Express
     return physical
 
 
-def _cofactor(matrix: Array, row: int, column: int) -> Expression:
-    minor = np.delete(np.delete(matrix, row, axis=0), column, axis=1)
-    if not minor.size:
+def _cofactor(matrix: list[list[Expression]], row: int, column: int) -> Expression:
+    minor = [own[:column] + own[column + 1 :] for own in matrix[:row] + matrix[row + 1 :]]
+    if not minor:
         return ONE
     expansion = (
         entry * _cofactor(minor, 0, j) for j, entry in enumerate(minor[0]) if entry is not ZERO

@@ -7,10 +7,11 @@ import numpy as np
 
 from fem_relu.arrays import Array, Sparse
 from fem_relu.assembly.loads import over_tiles
-from fem_relu.assembly.quadrature import Quadrature
+from fem_relu.assembly.quadrature import Quadrature, Rule
 from fem_relu.assembly.stencil import Stencil
 from fem_relu.assembly.terms import Term
-from fem_relu.basis import Space, apply
+from fem_relu.basis import Space
+from fem_relu.basis.tensor import apply_each, apply_sum
 from fem_relu.memory import require_memory
 from fem_relu.parallel import for_each
 
@@ -29,25 +30,17 @@ class MatrixFree:
 
     def add_product(self, vector: Array, total: Array) -> None:
         source = self.space.unfold(vector)
+        trials = list(dict.fromkeys(term.pair[1].orders for term in self.terms))
 
         def work(item: tuple[Quadrature, list[Array]]) -> Array:
             tile, coefficients = item
-            slopes = {
-                orders: apply(
-                    [r.basis(k) for r, k in zip(tile.rules, orders, strict=True)],
-                    source[tile.window],
-                )
-                for orders in dict.fromkeys(term.pair[1].orders for term in self.terms)
-            }
+            bases = [list(map(Rule.basis, tile.rules, orders)) for orders in trials]
+            slopes = dict(zip(trials, apply_each(bases, source[tile.window]), strict=True))
             fluxes: dict[tuple[int, ...], Array] = {}
             for term, values in zip(self.terms, coefficients, strict=True):
                 part, test = values * slopes[term.pair[1].orders], term.test.orders
                 fluxes[test] = fluxes[test] + part if test in fluxes else part
-            blocks = [
-                apply([rule.moments(k) for rule, k in zip(tile.rules, orders, strict=True)], flux)
-                for orders, flux in fluxes.items()
-            ]
-            return np.sum(blocks, axis=0)
+            return tile.moments(fluxes.items())
 
         total += self._gathered(for_each(work, self._tiles))
 
@@ -64,12 +57,14 @@ class MatrixFree:
 
         def work(item: tuple[Quadrature, list[Array]]) -> Array:
             tile, coefficients = item
-            blocks = []
-            for term, values in zip(self.terms, coefficients, strict=True):
-                lines = zip(tile.rules, term.orders, strict=True)
-                squares = [(r.basis(i) * r.basis(j)).T * r.weights for r, (i, j) in lines]
-                blocks.append(apply(squares, values))
-            return np.sum(blocks, axis=0)
+            squares = [
+                [
+                    rule.squares(*orders)
+                    for rule, orders in zip(tile.rules, term.orders, strict=True)
+                ]
+                for term in self.terms
+            ]
+            return apply_sum(list(zip(squares, coefficients, strict=True)))
 
         total += self._gathered(for_each(work, self._tiles))
 

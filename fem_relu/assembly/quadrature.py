@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import product
 from math import ceil, prod
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from fem_relu.arrays import Array, Matrix, Sparse
 from fem_relu.basis import Axis, Space
-from fem_relu.basis.tensor import compact, open_grid
+from fem_relu.basis.band_matrix import BandMatrix
+from fem_relu.basis.tensor import apply_sum, from_rows, open_grid
 from fem_relu.expressions import Expression, Leaf, Points, Symbol, walk
 from fem_relu.expressions.jumps import SAME_PLACE, distinct
 from fem_relu.parallel import split
@@ -23,6 +23,7 @@ TILE_POINTS = 2**17
 """About what a core's cache holds of the arrays in flight."""
 CHEAP_POINTS = 2**16
 """Up to this many points, two more in each cell cost nothing and help on coarse grids."""
+SHORT_AXIS = 4096
 
 _gauss = cache(np.polynomial.legendre.leggauss)
 
@@ -44,8 +45,8 @@ class Region:
 class Rule:
     """A quadrature rule on one axis.
 
-    Coefficients are read at `samples`. Each sample serves `group` points in a row, which is more
-    than one where the coefficient is constant on a cell.
+    Each stretch of a cell has `count` points. Coefficients are read at `samples`, each of which
+    serves `group` points in a row: a whole stretch, where the coefficient is constant on it.
     """
 
     axis: Axis
@@ -53,6 +54,7 @@ class Rule:
     offsets: Array
     weights: Array
     samples: Array
+    count: int = 1
     group: int = 1
     side: int = 0
     _matrices: dict[Any, Matrix] = field(default_factory=dict)
@@ -60,6 +62,8 @@ class Rule:
     @classmethod
     def gauss(cls, axis: Axis, edges: Array, count: int, stepwise: bool = False) -> Rule:
         """`count` points between each two edges, which include the knots."""
+        if edges is axis.knots and axis.cells <= SHORT_AXIS:
+            return _on_knots(axis, count, stepwise)
         nodes, weights = _gauss(count)
         half = np.diff(edges)[:, None] / 2
         cells = np.searchsorted(axis.knots[1:-1], edges[:-1], "right")
@@ -71,6 +75,7 @@ class Rule:
             offsets.ravel(),
             (half * weights).ravel(),
             samples.ravel(),
+            count,
             group=count if stepwise else 1,
         )
 
@@ -80,11 +85,12 @@ class Rule:
         return cls(axis, *axis.locate(samples, side), np.ones(len(samples)), samples, side=side)
 
     def part(self, samples: slice) -> Rule:
+        if samples.stop - samples.start == len(self.samples):
+            return self
         points = slice(samples.start * self.group, samples.stop * self.group)
         cells, offsets, weights = self.cells[points], self.offsets[points], self.weights[points]
-        return Rule(
-            self.axis, cells, offsets, weights, self.samples[samples], self.group, self.side
-        )
+        places = self.samples[samples]
+        return Rule(self.axis, cells, offsets, weights, places, self.group, self.group, self.side)
 
     @cached_property
     def window(self) -> slice:
@@ -110,25 +116,27 @@ class Rule:
             ("basis", order), lambda: self.axis.local_matrix(self.cells, self.offsets, order)
         )
 
-    def _weighted(self, values: Array, bands: Array, functions: Array, count: int) -> Matrix:
-        """Sum w[p] values[p, e] into row (bands[e], functions[e]) and the column of p's sample."""
-        width = self.window.stop - self.window.start
+    def _weighted(self, values: Array, rows: Array, height: int) -> Matrix:
+        """Sum w[p] values[p, e] into p's column, with `height` rows for each function.
+
+        `rows` count from those of the first function that is alive at p.
+        """
         first = self.axis.first[self.cells[:: self.group], None] - self.window.start
-        entries = (self.weights[:, None] * values).reshape(len(first), self.group, -1).sum(axis=1)
-        rows = bands * width + first + functions
-        starts = np.arange(len(first) + 1) * len(functions)
-        shape = (count * width, len(first))
-        return compact(scipy.sparse.csc_array((entries.ravel(), rows.ravel(), starts), shape))
+        entries = self.weights[:, None] * values
+        if self.group > 1:
+            entries = entries.reshape(len(first), self.group, -1).sum(axis=1)
+        size = height * (self.window.stop - self.window.start)
+        return BandMatrix(from_rows(entries, height * first + rows, size).T)
 
     def moments(self, order: int) -> Matrix:
         """The matrix that takes samples of f to the integrals of f B_i over the window."""
         local = np.arange(self.axis.degree + 1)
         return self._remembered(
-            ("moments", order), lambda: self._weighted(self._values(order), 0 * local, local, 1)
+            ("moments", order), lambda: self._weighted(self._values(order), local, 1)
         )
 
     def pairs(self, test: int, trial: int, mirrored: bool) -> Matrix:
-        """The matrix that takes samples of f to the integrals of f B_i B_j, in rows (j - i, i).
+        """The matrix that takes samples of f to the integrals of f B_i B_j, in rows (i, j - i).
 
         If `mirrored`, the pairs with j < i are left out.
         """
@@ -138,26 +146,65 @@ class Rule:
             lowest = 0 if mirrored else -degree
             i, j = np.triu_indices(degree + 1, lowest)
             values = self._values(test)[:, i] * self._values(trial)[:, j]
-            return self._weighted(values, j - i - lowest, i, degree + 1 - lowest)
+            height = degree + 1 - lowest
+            return self._weighted(values, height * i + j - i - lowest, height)
 
         return self._remembered(("pairs", test, trial, mirrored), build)
 
+    def squares(self, test: int, trial: int) -> Matrix:
+        """The matrix that takes samples of f to the integrals of f B_i B_i."""
+        local, values = np.arange(self.axis.degree + 1), self._values
+        return self._remembered(
+            ("squares", test, trial), lambda: self._weighted(values(test) * values(trial), local, 1)
+        )
+
+    @cached_property
+    def _functions(self) -> Array:
+        """The functions that are alive on each stretch."""
+        first = self.axis.first[self.cells[:: self.count], None]
+        return (first + np.arange(self.axis.degree + 1)) % self.axis.size
+
+    def _by_stretch(self, order: int) -> Array:
+        """B[i, stretch, point]."""
+        return self._values(order).T.reshape(self.axis.degree + 1, -1, self.count)
+
     def load(self, coefficient: Array, order: int) -> Array:
         """The integrals of f B_i for every function of the axis."""
-        values = np.broadcast_to(coefficient, len(self.weights)) * self.weights
-        return self.whole_basis(order).T @ values
+        weights = (coefficient * self.weights).reshape(-1, self.count)
+        local = np.einsum("isp,sp->si", self._by_stretch(order), weights)
+        return np.bincount(self._functions.ravel(), local.ravel(), self.axis.size)
 
     def matrix(self, coefficient: Array, test: int, trial: int) -> Sparse:
         """The integrals of f B_i B_j, with the given derivatives, for every pair of functions."""
-        weighted = self.whole_basis(trial).copy()
-        weighted.data *= np.repeat(coefficient * self.weights, np.diff(weighted.indptr))
-        return (self.whole_basis(test).T @ weighted).tocsr()
+        if len(coefficient) > 1:
+            return self._matrix(coefficient, test, trial)
+        unit = self._remembered((test, trial), lambda: self._matrix(np.ones(1), test, trial))
+        return unit if coefficient[0] == 1 else coefficient[0] * unit
+
+    def _matrix(self, coefficient: Array, test: int, trial: int) -> Sparse:
+        degree, size = self.axis.degree, self.axis.size
+        weighted = self._by_stretch(test) * (coefficient * self.weights).reshape(-1, self.count)
+        local = weighted.transpose(1, 0, 2) @ self._by_stretch(trial).transpose(1, 2, 0)
+        reach, width = np.arange(degree + 1), 2 * degree + 1
+        places = width * self._functions[:, :, None] + (degree + reach - reach[:, None])
+        bands = np.bincount(places.ravel(), local.ravel(), size * width).reshape(size, width)
+        columns = (np.arange(size)[:, None] + np.arange(-degree, degree + 1)) % size
+        matrix = from_rows(bands, columns, size)
+        matrix.eliminate_zeros()
+        matrix.sum_duplicates()
+        return matrix
 
     def whole_basis(self, order: int) -> Sparse:
         """B[p, i] for every function of the axis."""
         return self._remembered(
             ("whole", order), lambda: self.axis.matrix_on_cells(self.cells, self.offsets, order)
         )
+
+
+@lru_cache(16)
+def _on_knots(axis: Axis, count: int, stepwise: bool) -> Rule:
+    """The steps of a solve ask for the same rule, and so share the values of the functions."""
+    return Rule.gauss(axis, axis.knots.copy(), count, stepwise)
 
 
 @dataclass
@@ -180,11 +227,10 @@ class Quadrature:
 
         Cells are cut into equal parts until there are at `least` that many points.
         """
-        edges = [integration_edges(axis, coefficients) for axis in space]
-        varying: set[str] = set()
-        for node in walk(*coefficients):
-            if isinstance(node, Symbol) or (isinstance(node, Leaf) and not node.stepwise):
-                varying |= node.names
+        nodes = [node for node in walk(*coefficients) if isinstance(node, Symbol | Leaf)]
+        edges = [integration_edges(axis, nodes) for axis in space]
+        smooth = [node for node in nodes if not (isinstance(node, Leaf) and node.stepwise)]
+        varying = frozenset().union(*(node.names for node in smooth))
         spanned = [index for index, planes in enumerate(region.planes) if planes is None]
         stretches = [(len(edges[i]) - 1) / space.axes[i].share for i in spanned]
         if round(prod(count * (space.degree + 3) for count in stretches)) <= CHEAP_POINTS:
@@ -218,10 +264,11 @@ class Quadrature:
         least: int = 0,
     ) -> Quadrature:
         """Rules to be used one axis at a time, for coefficients that separate."""
+        nodes = [node for node in walk(*coefficients) if isinstance(node, Symbol | Leaf)]
         return cls(
             [
                 cls.for_coefficients(
-                    Space([axis]), Region((planes,), region.side), coefficients, extra, False, least
+                    Space([axis]), Region((planes,), region.side), nodes, extra, False, least
                 ).rules[0]
                 for axis, planes in zip(space, region.planes, strict=True)
             ]
@@ -240,6 +287,10 @@ class Quadrature:
     @property
     def window(self) -> tuple[slice, ...]:
         return tuple(rule.window for rule in self.rules)
+
+    def moments(self, fluxes: Iterable[tuple[Sequence[int], Array]]) -> Array:
+        """The integrals of sum f D^orders B_i over the window, from pairs (orders, f)."""
+        return apply_sum([(list(map(Rule.moments, self.rules, orders)), f) for orders, f in fluxes])
 
     def tiles(self) -> list[Quadrature]:
         """Smaller quadratures that add up to this one."""

@@ -6,9 +6,10 @@ import numpy as np
 
 from fem_relu.arrays import Array
 from fem_relu.assembly.forms import TRIAL
-from fem_relu.assembly.quadrature import Quadrature
-from fem_relu.assembly.terms import Term, arguments, by_region
-from fem_relu.basis import Space, apply
+from fem_relu.assembly.quadrature import Quadrature, Rule
+from fem_relu.assembly.terms import Term, arguments, by_region, tested
+from fem_relu.basis import Space
+from fem_relu.basis.tensor import apply_each
 from fem_relu.errors import NotFiniteError
 from fem_relu.expressions import Points, Program, substitute, symbol
 from fem_relu.parallel import in_parallel
@@ -38,33 +39,32 @@ class _Integrals:
         self.terms = terms
         coefficients = [term.coefficient for term in terms]
         self.trials = {f"@{trial!r}": trial for trial in arguments(coefficients, TRIAL)}
+        self._by_field: dict[tuple[int, int], list[str]] = {}
+        for name, trial in self.trials.items():
+            self._by_field.setdefault((trial.rate, trial.slot.component), []).append(name)
         variables = {trial: symbol(name) for name, trial in self.trials.items()}
         self.program = Program([substitute(own, variables) for own in coefficients])
         tiles = Quadrature.for_coefficients(space, terms[0].region, coefficients).tiles()
         self.tiles = [(tile, tile.points) for tile in tiles]
 
     def subtract(self, state: Sequence[Sequence[Array]], time: float | None, total: Array) -> None:
-        def work(item: tuple[Quadrature, Points]) -> list[Array]:
+        def work(item: tuple[Quadrature, Points]) -> dict[int, Array]:
             tile, points = item
-            variables = {name: self._sampled(name, state, tile) for name in self.trials}
-            return [
-                apply(
-                    [r.moments(k) for r, k in zip(tile.rules, term.test.orders, strict=True)], own
-                )
-                for term, own in zip(self.terms, self._values(points, variables, time), strict=True)
-            ]
+            return tested(self.terms, tile, self._values(points, self._sampled(state, tile), time))
 
         for (tile, _), blocks in zip(self.tiles, in_parallel(work, self.tiles), strict=True):
-            for term, block in zip(self.terms, blocks, strict=True):
-                total[term.test.component][tile.window] -= block
+            for component, block in blocks.items():
+                total[component][tile.window] -= block
 
-    def _sampled(self, name: str, state: Sequence[Sequence[Array]], tile: Quadrature) -> Array:
-        trial = self.trials[name]
-        if trial.rate >= len(state):
-            return np.zeros(())
-        component, orders = trial.slot
-        bases = [rule.basis(order) for rule, order in zip(tile.rules, orders, strict=True)]
-        return apply(bases, state[trial.rate][component][tile.window])
+    def _sampled(self, state: Sequence[Sequence[Array]], tile: Quadrature) -> dict[str, Array]:
+        variables = {name: np.zeros(()) for name in self.trials}
+        for (rate, component), names in self._by_field.items():
+            if rate < len(state):
+                orders = [self.trials[name].slot.orders for name in names]
+                bases = [list(map(Rule.basis, tile.rules, own)) for own in orders]
+                samples = apply_each(bases, state[rate][component][tile.window])
+                variables.update(zip(names, samples, strict=True))
+        return variables
 
     def _values(
         self, points: Points, variables: dict[str, Array], time: float | None

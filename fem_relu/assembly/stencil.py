@@ -1,19 +1,20 @@
 """Operators stored as bands: one array for each offset between a function and its neighbour."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from itertools import product
 from math import prod
 
 import numpy as np
 import scipy.sparse
+from numpy.lib.stride_tricks import sliding_window_view
 
-from fem_relu.arrays import Array, Sparse
+from fem_relu.arrays import Array, Matrix, Sparse
 from fem_relu.assembly.loads import over_tiles
 from fem_relu.assembly.quadrature import Quadrature
 from fem_relu.assembly.terms import Term, by_region
-from fem_relu.basis import Space, apply
-from fem_relu.basis.tensor import kronecker
+from fem_relu.basis import Space
+from fem_relu.basis.tensor import apply_sum, kronecker
 from fem_relu.memory import require_memory
 from fem_relu.parallel import WORKERS, for_each, split
 
@@ -46,27 +47,21 @@ class Stencil:
         require_memory(8 * prod(self.shape) * (prod(self.widths) + 12), "the operator")
         self.bands = np.zeros((*self.widths, *self.shape))
         for region, group in by_region(terms).items():
-
-            def contract(tile: Quadrature, values: list[Array], group: list[Term] = group) -> Array:
-                return self._contract(tile, group, values)
-
+            contract = partial(self._contract, group)
             coefficients = [term.coefficient for term in group]
             for tile, block in over_tiles(space, region, coefficients, contract):
                 self.bands[(slice(None),) * space.dimension + tile.window] += block
 
-    def _contract(self, tile: Quadrature, terms: Sequence[Term], values: list[Array]) -> Array:
-        def one(term: Term, own: Array) -> Array:
+    def _contract(self, terms: Sequence[Term], tile: Quadrature, values: list[Array]) -> Array:
+        def pairs(term: Term) -> list[Matrix]:
             lines = zip(tile.rules, term.orders, self.mirrored, strict=True)
-            return apply([rule.pairs(*orders, mirrored) for rule, orders, mirrored in lines], own)
+            return [rule.pairs(*orders, mirrored) for rule, orders, mirrored in lines]
 
-        blocks = map(one, terms, values)
-        total = next(blocks)
-        for block in blocks:
-            total += block
+        total = apply_sum(list(zip(map(pairs, terms), values, strict=True)))
         total = total.reshape(
-            [n for w, size in zip(self.widths, total.shape, strict=True) for n in (w, size // w)]
+            [n for w, size in zip(self.widths, total.shape, strict=True) for n in (size // w, w)]
         )
-        return total.transpose([*range(0, total.ndim, 2), *range(1, total.ndim, 2)])
+        return total.transpose([*range(1, total.ndim, 2), *range(0, total.ndim, 2)])
 
     @cached_property
     def table(self) -> Array:
@@ -99,8 +94,11 @@ class Stencil:
         target = np.zeros(size) if self.space.periodic else total.reshape(size, copy=False)
 
         def plain(rows: slice) -> None:
-            for _, own, offset, weights in self._diagonals(rows):
-                target[own] += weights * source[own.start + offset : own.stop + offset]
+            for band, shift, offset in self.table.tolist():
+                low, high = max(rows.start, -shift, -offset), min(rows.stop, size - offset)
+                if low < high:
+                    weights = bands[band, low + shift : high + shift]
+                    target[low:high] += weights * source[low + offset : high + offset]
 
         Stencil._entries_applied += size * len(self.table)
         if Stencil._entries_applied < LOADING_ENTRIES:
@@ -112,15 +110,6 @@ class Stencil:
             for_each(lambda rows: kernel(rows.start, rows.stop), split(size, WORKERS))
         if self.space.periodic:
             total += self.space.fold(target.reshape(self.shape))
-
-    def _diagonals(self, rows: slice) -> Iterator[tuple[int, slice, int, Array]]:
-        """For each offset: its number, the rows that it reaches, the offset, and their entries."""
-        size = prod(self.shape)
-        bands = self.bands.reshape(-1, size)
-        for index, (band, shift, offset) in enumerate(self.table.tolist()):
-            low, high = max(rows.start, -shift, -offset), min(rows.stop, size - offset)
-            if low < high:
-                yield index, slice(low, high), offset, bands[band, low + shift : high + shift]
 
     def add_diagonal(self, total: Array) -> None:
         if any(axis.periodic and axis.size <= axis.degree for axis in self.space):
@@ -136,17 +125,18 @@ class Stencil:
     def _expanded(self) -> Sparse:
         size, count = prod(self.shape), len(self.table)
         require_memory(26 * size * count, "the sparse matrix")
-        entries = np.zeros((size, count))
+        entries, (band, shift, offset) = np.empty((size, count)), self.table.T
 
         def fill(rows: slice) -> None:
-            block = np.zeros((count, rows.stop - rows.start))
-            for index, own, _, weights in self._diagonals(rows):
-                block[index, own.start - rows.start : own.stop - rows.start] = weights
+            runs = sliding_window_view(self.bands.ravel(), rows.stop - rows.start)
+            block = runs[band * size + shift + rows.start]
+            if rows.start < -shift.min():
+                block *= np.arange(rows.start, rows.stop) >= -shift[:, None]
             entries[rows] = block.T
 
-        for_each(fill, split(size, size // 8192))
+        for_each(fill, split(size, size * count // 2**18))
         index = np.int32 if size * count < 2**31 else np.int64
-        columns = np.arange(size, dtype=index)[:, None] + self.table[:, 2].astype(index)
+        columns = np.arange(size, dtype=index)[:, None] + offset.astype(index)
         starts = np.arange(size + 1, dtype=index) * count
         matrix = scipy.sparse.csr_array(
             (entries.ravel(), columns.clip(0, size - 1, out=columns).ravel(), starts), (size, size)

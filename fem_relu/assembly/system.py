@@ -48,7 +48,7 @@ class System:
     @cached_property
     def free(self) -> Array:
         """The coefficients to be found: those that live in the domain and are not held."""
-        return ~self.held & self.mesh.active
+        return ~self.held if self.mesh.kept is None else ~self.held & self.mesh.active
 
     def held_values(self, time: float | None = None) -> Array:
         return held_values(self.mesh, self.traces, self._counts, time)

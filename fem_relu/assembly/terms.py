@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from fem_relu.arrays import Array
 from fem_relu.assembly.forms import TEST, TRIAL, Argument, Form, Slot, midpoints
 from fem_relu.assembly.mesh import Mesh
-from fem_relu.assembly.quadrature import Region
+from fem_relu.assembly.quadrature import Quadrature, Region
 from fem_relu.basis import Spline
 from fem_relu.errors import InputError
 from fem_relu.expressions import (
@@ -138,6 +139,14 @@ def by_region(terms: Iterable[Term]) -> dict[Region, list[Term]]:
     for term in terms:
         groups.setdefault(term.region, []).append(term)
     return groups
+
+
+def tested(terms: Sequence[Term], tile: Quadrature, values: Sequence[Array]) -> dict[int, Array]:
+    """The terms' integrals over a tile for each test component, from their coefficients' values."""
+    fluxes: dict[int, list[tuple[tuple[int, ...], Array]]] = {}
+    for term, own in zip(terms, values, strict=True):
+        fluxes.setdefault(term.test.component, []).append((term.test.orders, own))
+    return {component: tile.moments(own) for component, own in fluxes.items()}
 
 
 def with_solution(expression: Expression, solution: Sequence[Expression]) -> Expression:

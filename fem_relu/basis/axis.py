@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem_relu.arrays import Array, Matrix, Sparse
-from fem_relu.basis.tensor import DENSE_ADVANTAGE, from_rows
+from fem_relu.basis.band_matrix import BandMatrix
+from fem_relu.basis.tensor import from_rows
 from fem_relu.errors import InputError
 
 MAX_DEGREE = 10
+NARROW_WINDOW = 24
 ROUND_OFF = 1e-10
 """A point may lie past an end by this share of the axis."""
 
@@ -158,8 +160,8 @@ class Axis:
         window, values = self.window(cells), self.local_values(cells, offsets, order)
         columns = self.first[cells, None] - window.start + np.arange(self.degree + 1)
         width = window.stop - window.start
-        if width > DENSE_ADVANTAGE * (self.degree + 1):
-            return from_rows(values, columns, width)
+        if width > NARROW_WINDOW:
+            return BandMatrix(from_rows(values, columns, width))
         matrix = np.zeros((len(cells), width))
         np.put_along_axis(matrix, columns, values, axis=1)
         return matrix
@@ -184,6 +186,8 @@ class Axis:
     @cached_property
     def greville(self) -> Array:
         """The mean of each function's inner knots: where it peaks, and a stable place to sample."""
+        if self.degree == 1:
+            return self.wrap(self.knot_vector[1 : 1 + self.size])
         inner = np.lib.stride_tricks.sliding_window_view(self.knot_vector[1:-1], self.degree)
         means = inner[:, 0] + (inner - inner[:, :1]).mean(axis=1)
         return self.wrap(means[: self.size])

@@ -13,7 +13,7 @@ from fem_relu.expressions.angles import with_angles_split
 from fem_relu.expressions.functions import FUNCTIONS
 from fem_relu.expressions.tree import Constant, Expression, Leaf, Operation, Points, Symbol, walk
 
-LARGE_GRID = 50_000
+LARGE_GRID = 20_000
 
 
 class Program:
@@ -21,10 +21,11 @@ class Program:
 
     def __init__(self, expressions: Sequence[Expression]) -> None:
         self.expressions = list(expressions)
+        self._distinct = set(expressions)
         self._nodes = list(walk(*expressions))
         last_user = {operand: node for node in self._nodes for operand in node.operands}
         self._spent: dict[Expression, list[Expression]] = {node: [] for node in self._nodes}
-        for operand in last_user.keys() - set(expressions):
+        for operand in last_user.keys() - self._distinct:
             self._spent[last_user[operand]].append(operand)
 
     def __call__(self, points: Points) -> list[Array]:
@@ -49,12 +50,13 @@ class Program:
                 else:
                     values[node] = _read(node, points)
         dimension = len(points.shape)
-        return [np.array(values[e], float, copy=None, ndmin=dimension) for e in self.expressions]
+        arrays = {e: np.array(values[e], float, copy=None, ndmin=dimension) for e in self._distinct}
+        return [arrays[expression] for expression in self.expressions]
 
     def finite(self, points: Points) -> list[Array]:
         """The same, but a value that is NaN or infinite is an error."""
         results = self(points)
-        for values in results:
+        for values in {id(own): own for own in results}.values():
             if not (good := np.isfinite(values)).all():
                 raise NotFiniteError(points.at(int(np.broadcast_to(good, points.shape).argmin())))
         return results

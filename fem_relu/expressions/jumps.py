@@ -58,9 +58,9 @@ def find_jumps(expressions: Sequence[Expression], box: Box, kinks: bool = True) 
                 unseen = not any(len(aligned) for aligned, _ in zeros.values())
                 jumps.curved |= unseen or any(stray for _, stray in zeros.values())
     for name, (start, end) in box.items():
-        gap = SAME_PLACE * (end - start)
-        found = distinct(jumps.planes[name], gap)
-        jumps.planes[name] = found[(found > start + gap) & (found < end - gap)]
+        if len(jumps.planes[name]):
+            found = distinct(jumps.planes[name], gap := SAME_PLACE * (end - start))
+            jumps.planes[name] = found[(found > start + gap) & (found < end - gap)]
     return jumps
 
 

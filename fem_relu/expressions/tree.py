@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from functools import lru_cache
 from numbers import Real
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -165,13 +166,18 @@ def lift(value: Any) -> Expression:
 
 def call(name: str, *arguments: Any) -> Expression:
     """The operation `name` on expressions or numbers, with constants folded."""
-    operands = tuple(map(lift, arguments))
+    operands = tuple([own if isinstance(own, Expression) else lift(own) for own in arguments])
     numbers = [operand.value for operand in operands if isinstance(operand, Constant)]
     if len(numbers) == len(operands):
-        with np.errstate(all="ignore"):
-            return constant(float(FUNCTIONS[name](*map(np.float64, numbers))))
+        return _folded(name, *numbers)
     simpler = _simplify(name, operands) if numbers or name == "where" else None
     return unique(Operation, name, operands) if simpler is None else simpler
+
+
+@lru_cache(1024)
+def _folded(name: str, *numbers: float) -> Constant:
+    with np.errstate(all="ignore"):
+        return constant(float(FUNCTIONS[name](*map(np.float64, numbers))))
 
 
 def _simplify(name: str, operands: tuple[Expression, ...]) -> Expression | None:

@@ -213,7 +213,8 @@ def _require_agreement(
     """Refuse a limit that the value held on some face does not meet."""
     mesh = system.mesh
     for trace, limit in product(system.traces, limits):
-        face, lines = trace.face, [line.ravel() for line in trace.index]
+        face, lines = trace.face, [np.arange(size) for size in mesh.space.shape]
+        lines[face.index] = lines[face.index][trace.index[face.index]]
         positions = [x[line] for x, line in zip(mesh.space.greville, lines, strict=True)]
         # The second layer of a clamped side holds a slope, not a value.
         on_face = np.isin(positions[face.index], face.region.planes[face.index] or ()).any()

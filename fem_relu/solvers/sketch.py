@@ -9,7 +9,7 @@ from fem_relu.arrays import Array, Matrix
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.assembly.system import System
 from fem_relu.basis import Axis, Space, apply
-from fem_relu.basis.tensor import compact
+from fem_relu.basis.band_matrix import BandMatrix
 from fem_relu.errors import InputError
 from fem_relu.solvers.settings import UnsuitableError
 
@@ -33,7 +33,7 @@ class Sketch:
     @cached_property
     def _transfers(self) -> list[Matrix]:
         pairs = zip(self.coarse.space, self.system.space, strict=True)
-        return [compact(own.matrix(axis.greville)) for own, axis in pairs]
+        return [BandMatrix(own.matrix(axis.greville)) for own, axis in pairs]
 
     def values(self, coefficients: Array) -> Array:
         """A coarse function at the fine grid's Greville points: nearly its coefficients there."""

@@ -8,6 +8,7 @@ from fem_relu.arrays import Array
 from fem_relu.assembly.operator import Operator
 from fem_relu.errors import InputError, suggestion
 from fem_relu.expressions.jumps import may_jump
+from fem_relu.solvers.inverses.diagonal import Diagonal
 from fem_relu.solvers.inverses.diagonalisation import diagonalised_inverse, is_inverse_exact
 from fem_relu.solvers.inverses.direct import banded_inverse, bandwidth, sparse_fill, sparse_inverse
 from fem_relu.solvers.inverses.separable import SeparableModel
@@ -40,13 +41,18 @@ class Method:
 
 
 class Chooser:
-    """The methods for one operator, whose diagonal has the square roots `roots`.
+    """The methods for one operator. `regular` is `free` less one coefficient for each null mode."""
 
-    `regular` is `free` less one coefficient for each null mode.
-    """
+    def __init__(self, operator: Operator, free: Array, regular: Array) -> None:
+        self.operator, self.free, self.regular = operator, free, regular
+        self.diagonal = Diagonal(operator, free)
 
-    def __init__(self, operator: Operator, free: Array, regular: Array, roots: Array) -> None:
-        self.operator, self.free, self.regular, self.roots = operator, free, regular, roots
+    @property
+    def separable_model(self) -> SeparableModel | None:
+        """The operator itself, if it is one scalar Kronecker sum that transforms invert."""
+        operator = self.operator
+        is_plain = operator.components == 1 and operator.space.dimension > 1
+        return self._models[0] if is_plain and operator.is_factored and self._is_separable else None
 
     def methods(self, name: str) -> Iterator[Method]:
         """The methods to try, in order."""
@@ -172,7 +178,7 @@ class Chooser:
             patience = LAST_PATIENCE
 
         def prepare() -> Inverse:
-            inverse = diagonalised_inverse(models, self.free, self.roots)
+            inverse = diagonalised_inverse(models, self.free, self.diagonal)
             if is_slender(self.operator) and all(model.fills_box for model in models):
                 return with_bending(self.operator, [model.window for model in models], inverse)
             return inverse

@@ -9,7 +9,8 @@ import numpy as np
 from fem_relu.arrays import Array
 from fem_relu.basis.tensor import apply, outer
 from fem_relu.parallel import for_each, split
-from fem_relu.solvers.inverses.direct import factor_bands, to_bands
+from fem_relu.solvers.inverses.diagonal import Diagonal
+from fem_relu.solvers.inverses.direct import factor_bands
 from fem_relu.solvers.inverses.eigenbasis import Eigenbasis, eigenbasis
 from fem_relu.solvers.inverses.low_modes import LowModes, potential_of
 from fem_relu.solvers.inverses.separable import Pencil, SeparableModel
@@ -100,7 +101,7 @@ class Diagonalisation:
 
     def _banded_solver(self, pencil: Pencil, shifts: Array, floating: bool) -> Inverse:
         degree = pencil.rule.axis.degree
-        stiffness, mass = to_bands(pencil.stiffness, degree), to_bands(pencil.mass, degree)
+        stiffness, mass = pencil.bands
         bands = stiffness + np.multiply.outer(shifts.ravel(), mass)
         if floating:
             bands[0, 0, degree] *= 2
@@ -155,13 +156,18 @@ class Diagonalisation:
         return result
 
 
-def diagonalised_inverse(models: Sequence[SeparableModel], free: Array, roots: Array) -> Inverse:
+def diagonalised_inverse(
+    models: Sequence[SeparableModel], free: Array, diagonal: Diagonal
+) -> Inverse:
     """One diagonalisation for each component.
 
     A scaled model P stands for S P S, where S multiplies by the function that makes its diagonal
-    that of the operator, whose square roots are `roots`.
+    that of the operator.
     """
-    blocks = [_block(model, own) for model, own in zip(models, roots, strict=True)]
+    blocks = [
+        _scaled(model, diagonal.roots[index]) if model.scaled else Diagonalisation(model.pencils)
+        for index, model in enumerate(models)
+    ]
     held = np.flatnonzero(~free)
 
     def inverse(residual: Array) -> Array:
@@ -174,10 +180,8 @@ def diagonalised_inverse(models: Sequence[SeparableModel], free: Array, roots: A
     return inverse
 
 
-def _block(model: SeparableModel, roots: Array) -> Callable[[Array, Array], object]:
+def _scaled(model: SeparableModel, roots: Array) -> Callable[[Array, Array], object]:
     pencils = model.pencils
-    if not model.scaled:
-        return Diagonalisation(pencils)
     masses = [pencil.mass.diagonal() for pencil in pencils]
     ratios = [p.stiffness.diagonal() / mass for p, mass in zip(pencils, masses, strict=True)]
     scale = np.sqrt(np.abs(outer(masses) * reduce(np.add.outer, ratios))) / roots[model.window]

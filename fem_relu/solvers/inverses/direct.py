@@ -37,13 +37,21 @@ def band_order(operator: Operator) -> Array:
     return indices.transpose([*longest_first, 0]).ravel()
 
 
-def to_bands(matrix: Sparse, width: int | None = None) -> Array:
-    """bands[j, w + i - j] = A[i, j], which transposed is LAPACK's layout."""
-    entries = matrix.tocoo()
-    width = int(np.abs(entries.row - entries.col).max(initial=0)) if width is None else width
-    require_memory(8 * matrix.shape[0] * (5 * width + 2), "the banded factorisation")
-    bands = np.zeros((matrix.shape[0], 2 * width + 1))
-    bands[entries.col, width + entries.row - entries.col] = entries.data
+def to_bands(matrix: Sparse, width: int | None = None, order: Array | None = None) -> Array:
+    """bands[j, w + i - j] = A[i, j], which transposed is LAPACK's layout.
+
+    With an `order`, A is the block of those rows and columns.
+    """
+    matrix, order = matrix.tocsr(), np.arange(matrix.shape[0]) if order is None else order
+    places = np.full(matrix.shape[0], -1)
+    places[order] = np.arange(len(order))
+    rows, columns = np.repeat(places, np.diff(matrix.indptr)), places.take(matrix.indices)
+    kept = (rows | columns) >= 0
+    columns, offsets = columns[kept], (rows - columns)[kept]
+    width = int(max(offsets.max(initial=0), -offsets.min(initial=0))) if width is None else width
+    require_memory(8 * len(order) * (5 * width + 2), "the banded factorisation")
+    bands = np.zeros((len(order), 2 * width + 1))
+    bands.ravel()[columns * (2 * width + 1) + offsets + width] = matrix.data[kept]
     return bands
 
 
@@ -52,7 +60,12 @@ def factor_bands(bands: Array, symmetric: bool) -> Solve:
     from scipy.linalg import lapack
 
     width = bands.shape[1] // 2
-    if symmetric:
+    if symmetric and width == 1 and len(bands) > 1:
+        # The general routines call BLAS once for each row, which takes four times as long.
+        pivots, multipliers, failed = lapack.dpttrf(bands[:, 1], bands[:-1, 2])
+        if not failed:
+            return lambda load: lapack.dpttrs(pivots, multipliers, load)[0]
+    elif symmetric:
         with serial_blas():
             cholesky, failed = lapack.dpbtrf(bands[:, width:].T, lower=1)
         if not failed:
@@ -88,20 +101,23 @@ def sparse_fill(operator: Operator) -> float:
     return min(rest + 16 * across**2, 2.0 * operator.size * (across + 1))
 
 
-def on_unknowns(
-    operator: Operator, unknowns: Array, prepare: Callable[[Sparse], Solve], scaled: bool = True
-) -> Inverse:
+def _unit_scale(diagonal: Array) -> Array:
+    """s such that s A s has ones on its diagonal."""
+    sizes = np.abs(diagonal)
+    return np.where(sizes > 0, sizes, sizes.max() or 1) ** -0.5
+
+
+def on_unknowns(operator: Operator, unknowns: Array, prepare: Callable[[Sparse], Solve]) -> Inverse:
     """An inverse from a solver for the sparse block of some flat indices, with a unit diagonal."""
     matrix = operator.to_sparse()[unknowns][:, unknowns]
-    scale = np.ones(len(unknowns))
-    if scaled:
-        diagonal = np.abs(matrix.diagonal())
-        scale = np.where(diagonal > 0, diagonal, diagonal.max() or 1) ** -0.5
-        matrix.data *= np.repeat(scale, np.diff(matrix.indptr)) * scale[matrix.indices]
-    solve = prepare(scipy.sparse.csr_array(matrix))
+    scale = _unit_scale(matrix.diagonal())
+    matrix.data *= np.repeat(scale, np.diff(matrix.indptr)) * scale[matrix.indices]
+    return _scattered(prepare(scipy.sparse.csr_array(matrix)), unknowns, scale)
 
+
+def _scattered(solve: Solve, unknowns: Array, scale: Array) -> Inverse:
     def inverse(residual: Array) -> Array:
-        correction = np.zeros(operator.size)
+        correction = np.zeros(residual.size)
         correction[unknowns] = scale * solve(scale * residual.ravel()[unknowns])
         return correction.reshape(residual.shape)
 
@@ -111,11 +127,13 @@ def on_unknowns(
 def banded_inverse(operator: Operator, free: Array) -> Inverse:
     require_memory(40 * operator.size * bandwidth(operator), "the banded factorisation")
     order = band_order(operator)
-    return on_unknowns(
-        operator,
-        order[free.ravel()[order]],
-        lambda matrix: factor_bands(to_bands(matrix), operator.is_symmetric),
-    )
+    unknowns = order[free.ravel()[order]]
+    bands = to_bands(operator.to_sparse(), order=unknowns)
+    width = bands.shape[1] // 2
+    scale = _unit_scale(bands[:, width])
+    bands *= scale[:, None]
+    bands *= np.lib.stride_tricks.sliding_window_view(np.pad(scale, width), 2 * width + 1)
+    return _scattered(factor_bands(bands, operator.is_symmetric), unknowns, scale)
 
 
 def sparse_inverse(operator: Operator, free: Array) -> Inverse:

@@ -7,16 +7,15 @@ from typing import Protocol
 
 import numpy as np
 
-from fem_relu.arrays import Array
+from fem_relu.arrays import Array, Matrix
 from fem_relu.basis import along
 from fem_relu.memory import require_memory
-from fem_relu.parallel import for_each, free_workers, serial_blas, split
+from fem_relu.parallel import free_workers, serial_blas
 from fem_relu.solvers.inverses.separable import Pencil
 from fem_relu.solvers.settings import UnsuitableError
 
 SHORT_AXIS = 160
 """Up to this length a matrix product is quicker than a fast transform."""
-PARALLEL_WORK = 2**24
 THREADED_AXIS = 1500
 
 
@@ -35,7 +34,10 @@ class Eigenbasis(Protocol):
 
 def eigenbasis(pencil: Pencil) -> Eigenbasis:
     if not pencil.is_trigonometric:
-        return _computed(pencil)
+        require_memory(48 * pencil.size**2, "fast diagonalisation")
+        symmetric = (pencil.stiffness + pencil.stiffness.T) / 2
+        values, vectors = eigenpairs(symmetric, pencil.mass, pencil.midway)
+        return Dense(values, vectors.T, vectors)
     waves = Waves(pencil)
     if pencil.size > SHORT_AXIS:
         return waves
@@ -54,23 +56,10 @@ class Dense:
         return Dense(self.values, self.analysis.astype("f4"), self.expansion.astype("f4"))
 
     def analyse(self, array: Array, axis: int) -> Array:
-        return _multiply((self if array.dtype == float else self._single).analysis, array, axis)
+        return along((self if array.dtype == float else self._single).analysis, array, axis)
 
     def expand(self, array: Array, axis: int) -> Array:
-        return _multiply((self if array.dtype == float else self._single).expansion, array, axis)
-
-
-def _multiply(matrix: Array, array: Array, axis: int) -> Array:
-    if array.size * len(matrix) < PARALLEL_WORK or array.ndim == 1 or free_workers() == 1:
-        return along(matrix, array, axis)
-    across = 1 if axis == 0 else 0
-
-    def work(run: slice) -> None:
-        part = (slice(None),) * across + (run,)
-        array[part] = along(matrix, array[part], axis)
-
-    for_each(work, split(array.shape[across], max(free_workers(), array.size // 2**17)))
-    return array
+        return along((self if array.dtype == float else self._single).expansion, array, axis)
 
 
 class Waves:
@@ -115,30 +104,23 @@ class Waves:
         return self._transform(array, axis, inverse=False)
 
 
-def _computed(pencil: Pencil) -> Dense:
-    """The eigenvectors of the symmetric part, accurate at both ends of the spectrum.
+def eigenpairs(stiffness: Matrix, mass: Matrix, shift: float) -> tuple[Array, Array]:
+    """L V = M V diag(values) with V^T M V = 1, accurate at both ends of the spectrum.
 
     Solving L v = l M v would lose the small eigenvalues of a graded axis in the rounding of the
     large. M v = m (L + s M) v, with s midway between them in the logarithm, loses half as much.
     """
     from scipy.linalg import LinAlgError, eigh
 
-    require_memory(48 * pencil.size**2, "fast diagonalisation")
-    stiffness, mass = (pencil.stiffness + pencil.stiffness.T) / 2, pencil.mass
-    quotients = np.abs(stiffness.diagonal()) / mass.diagonal()
-    shift = np.sqrt(quotients.max() * quotients.min()) / pencil.size
-    shift += max(0, -2 * np.min(pencil.volume.get((0, 0), 0) / pencil.weight))
     for boost in (1, 1e3, 1e6):
+        pair = [mass, stiffness + boost * shift * mass]
+        dense = [own if isinstance(own, np.ndarray) else own.toarray() for own in pair]
         try:
-            shifted = (stiffness + boost * (shift or 1) * mass).toarray()
-            with serial_blas() if pencil.size < THREADED_AXIS else nullcontext():
-                vectors = eigh(mass.toarray(), shifted, overwrite_a=True, overwrite_b=True)[1][
-                    :, ::-1
-                ]
+            with serial_blas() if mass.shape[0] < THREADED_AXIS else nullcontext():
+                vectors = eigh(*dense, overwrite_b=True)[1][:, ::-1]
         except LinAlgError:
             continue
         masses = np.abs(np.einsum("ij,ij->j", vectors, mass @ vectors))
         vectors = np.ascontiguousarray(vectors / np.sqrt(masses))
-        values = np.einsum("ij,ij->j", vectors, stiffness @ vectors)
-        return Dense(values, vectors.T, vectors)
+        return np.einsum("ij,ij->j", vectors, stiffness @ vectors), vectors
     raise UnsuitableError("an axis has no eigenbasis in working precision")

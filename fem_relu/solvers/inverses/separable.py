@@ -6,7 +6,8 @@ operator has this form itself.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from fem_relu.arrays import Array, Sparse
 from fem_relu.assembly.operator import Operator
 from fem_relu.assembly.quadrature import Quadrature, Rule
 from fem_relu.assembly.terms import Term
-from fem_relu.basis.tensor import open_grid
+from fem_relu.basis.tensor import outer
 from fem_relu.expressions import Program
+from fem_relu.solvers.inverses.direct import to_bands
 
 LINES = 16
 """About how many lines along each axis the coefficients are read on."""
@@ -29,7 +31,7 @@ class Pencil:
     rule: Rule
     span: slice
     weight: Array
-    """The coefficient of M at the rule's points."""
+    """The coefficient of M at the rule's points, or one number for them all."""
     volume: dict[tuple[int, int], Array] = field(default_factory=dict)
     """The coefficients of L, by test and trial order."""
     faces: list[Sparse] = field(default_factory=list)
@@ -43,7 +45,7 @@ class Pencil:
         """L and M on every function of the axis."""
         mass = self.rule.matrix(self.weight, 0, 0)
         parts = [self.rule.matrix(values, *orders) for orders, values in self.volume.items()]
-        return sum(parts + self.faces, 0 * mass), mass
+        return reduce(add, parts + self.faces), mass
 
     @cached_property
     def stiffness(self) -> Sparse:
@@ -53,7 +55,28 @@ class Pencil:
     def mass(self) -> Sparse:
         return self.whole[1][self.span, self.span]
 
-    @property
+    @cached_property
+    def bands(self) -> tuple[Array, Array]:
+        """L and M as `to_bands` lays them out."""
+        degree = self.rule.axis.degree
+        return to_bands(self.stiffness, degree), to_bands(self.mass, degree)
+
+    @cached_property
+    def quotients(self) -> Array:
+        """The Rayleigh quotient of each function."""
+        return np.abs(self.stiffness.diagonal()) / self.mass.diagonal()
+
+    @cached_property
+    def midway(self) -> float:
+        """A shift that makes L definite, near the middle of its spectrum in the logarithm."""
+        shift = np.sqrt(self.quotients.max() * self.quotients.min()) / self.size
+        return shift + max(0, -2 * np.min(self.volume.get((0, 0), 0) / self.weight)) or 1.0
+
+    @cached_property
+    def scale(self) -> Array:
+        return np.sqrt(self.mass.diagonal() * (self.quotients + self.midway))
+
+    @cached_property
     def drift(self) -> float:
         """How far the terms that are not symmetric outweigh diffusion: a Peclet number."""
         skew = sum(np.abs(c).mean() for (test, trial), c in self.volume.items() if test != trial)
@@ -65,7 +88,7 @@ class Pencil:
         axis = self.rule.axis
         return self.size < axis.size or bool(self.faces) or bool(np.any(self.volume.get((0, 0), 0)))
 
-    @property
+    @cached_property
     def is_trigonometric(self) -> bool:
         """Whether sines and cosines are the eigenvectors: equal linear cells, constant data."""
         axis = self.rule.axis
@@ -120,7 +143,10 @@ class SeparableModel:
     def _sample(
         self, terms: Sequence[Term], index: int, along: Array, side: int = 0
     ) -> list[Array]:
-        """Coefficients on lines along one axis, with NaN in cells that are cut out."""
+        """Coefficients on lines along one axis, with NaN in cells that are cut out.
+
+        Like every array of the fit, they have length 1 along the axes on which they do not vary.
+        """
         positions = [
             rule.samples[picks] for rule, picks in zip(self.rules, self._picks, strict=True)
         ]
@@ -137,7 +163,7 @@ class SeparableModel:
                 else np.exp(sum(map(np.log, values[len(terms) :])) / len(principal))
             )
             scale = np.where((inside > 0) & (shared > 0), shared, np.nan)
-        return [np.broadcast_to(own / scale, points.shape) for own in values[: len(terms)]]
+        return [own / scale for own in values[: len(terms)]]
 
     def _fit(self, spans: Sequence[slice]) -> None:
         principal = [term for term in self.principal if term]
@@ -148,7 +174,7 @@ class SeparableModel:
         ]
         for index, (rule, span, values) in enumerate(zip(self.rules, spans, samples, strict=True)):
             logs = [_log_profile(values[t], index) for t in principal if t is not principal[index]]
-            profile = np.mean(logs, axis=0) if logs else np.zeros(len(rule.samples))
+            profile = sum(logs, np.zeros(1)) / max(len(logs), 1)
             self.pencils.append(Pencil(rule, span, np.exp(profile - profile.mean())))
 
         for index, (pencil, values) in enumerate(zip(self.pencils, samples, strict=True)):
@@ -185,20 +211,20 @@ class SeparableModel:
 
     def _other_weights(self, index: int) -> Array:
         weights = [
-            pencil.weight[picks] for pencil, picks in zip(self.pencils, self._picks, strict=True)
+            _picked(p.weight, picks) for p, picks in zip(self.pencils, self._picks, strict=True)
         ]
         weights[index] = np.ones(1)
-        return np.prod(np.broadcast_arrays(*open_grid(weights)), axis=0)
+        return outer(weights)
 
     def _fit_reaction(self, index: int, lines: Array) -> None:
         """Share the reaction out as a sum of one function for each axis."""
         pencil, profile = self.pencils[index], _profile(lines, 0)
         deviation = lines - profile[:, None]
         self._check(profile[:, None] + deviation - deviation[:1], profile[:, None])
-        mean, dimension = profile[self._picks[index]].mean(), len(self.pencils)
+        mean, dimension = _picked(profile, self._picks[index]).mean(), len(self.pencils)
         if not self.is_exact:
             # A constant keeps the model definite, and its transforms fast.
-            profile = np.full_like(profile, mean)
+            profile = np.full(1, mean)
         pencil.volume[0, 0] = (profile - mean * (1 - 1 / dimension)) * pencil.weight
 
     def _fit_face(self, term: Term) -> None:
@@ -228,20 +254,25 @@ def _principal(terms: Sequence[Term], index: int) -> Term | None:
 
 def _free_span(free: Array, index: int, periodic: bool) -> slice:
     """The functions of one axis, less the layers at its ends that are wholly held."""
-    layers = np.flatnonzero(_lines(free, index).any(axis=1))
+    layers = np.flatnonzero(free.any(axis=tuple(i for i in range(free.ndim) if i != index)))
     if periodic or not layers.size:
         return slice(0, free.shape[index])
     return slice(int(layers[0]), int(layers[-1]) + 1)
 
 
+def _picked(profile: Array, picks: Array) -> Array:
+    return profile[picks] if len(profile) > 1 else profile
+
+
 def _lines(values: Array, index: int) -> Array:
-    return np.moveaxis(values, index, 0).reshape(values.shape[index], -1)
+    return values.swapaxes(index, 0).reshape(values.shape[index], -1)
 
 
 def _profile(values: Array, index: int) -> Array:
     """The mean across the lines along one axis, without the values that are missing."""
     lines = _lines(values, index)
-    known = np.isfinite(lines)
+    if (known := np.isfinite(lines)).all():
+        return lines.sum(axis=1) / lines.shape[1]
     sums, counts = np.where(known, lines, 0).sum(axis=1), known.sum(axis=1)
     return np.where(counts > 0, sums / counts.clip(1), sums.sum() / max(counts.sum(), 1))
 

@@ -139,7 +139,7 @@ def test_truncated_operators_are_galerkin_products_after_each_change(case):
         free[: operator.size // 10] = False
         level.inverse(free)(1.0 * free, 0.1)
         cut = scipy.sparse.diags_array(1.0 * free) @ level.transfer.matrix
-        difference = level.faces.matrices[0] - cut.T @ operator.to_sparse() @ cut
+        difference = level.faces.matrices[0].copy() - cut.T @ operator.to_sparse() @ cut
         assert abs(difference).max() < 1e-11
 
 

@@ -6,9 +6,9 @@ import scipy.ndimage
 import scipy.sparse
 
 import fem_relu
-from fem_relu.assembly.stencil import Stencil
 from fem_relu.solvers.multigrid import matrices
-from fem_relu.solvers.multigrid.cycle import multigrid_inverse
+from fem_relu.solvers.multigrid.algebraic import multigrid_inverse
+from fem_relu.solvers.multigrid.bands import by_bands
 
 MULTIGRID = {"solver.method": "multigrid"}
 
@@ -133,19 +133,44 @@ def test_a_cycle_is_symmetric_and_positive_on_any_mask(share):
     assert np.vdot(one, inverse(one)) > 0 or not free.any()
 
 
-@pytest.mark.parametrize("cells", [[1, 9], [7, 1], [5, 2, 6], [3, 2, 2, 3]])
-def test_kernels_on_bands_match_scipy(cells, monkeypatch):
+@pytest.mark.parametrize("elastic", [False, True])
+@pytest.mark.parametrize(
+    ("cells", "degree", "periodic"),
+    [
+        ([1, 9], 1, ""),
+        ([7, 1], 2, "y"),
+        ([9, 8], 3, "y"),
+        ([5, 2, 6], 1, ""),
+        ([4, 5, 2], 1, "yz"),
+        ([3, 6, 4], 2, "y"),
+        ([3, 2, 2, 3], 1, ""),
+    ],
+)
+def test_kernels_on_bands_match_scipy(cells, degree, periodic, elastic, monkeypatch):
     monkeypatch.setattr(matrices, "THREADED_ENTRIES", 20)
+    monkeypatch.setattr(matrices, "CHUNK", 3)
+    equation = {"diffusion": (np.eye(len(cells)) + 0.3).tolist(), "reaction": "exp(x*y)"}
+    if elastic := elastic and len(cells) < 4:
+        equation = {"type": "elasticity", "young": "exp(sin(x*y))", "poisson": 0.3}
     problem = {
-        "domain": {"box": {name: [0, 1] for name in "xyzw"[: len(cells)]}},
-        "grid": {"cells": cells},
-        "equation": {"diffusion": (np.eye(len(cells)) + 0.3).tolist(), "reaction": "exp(x*y)"},
+        "domain": {"box": {x: [0, 1] for x in "xyzw"[: len(cells)]}, "periodic": list(periodic)},
+        "grid": {"cells": cells, "degree": degree},
+        "equation": equation,
+        "boundary": [{"on": "xmin", "value": [0] * len(cells) if elastic else 0}],
     }
     operator = fem_relu.solve(problem).system.operator()
-    rows, matrix = matrices.by_bands(Stencil(operator.space, operator.terms)), operator.to_sparse()
+    bands, matrix = by_bands(operator), operator.to_sparse()
     random = np.random.default_rng(2)
-    load, vector = random.standard_normal((2, rows.size))
-    assert matrices.residual_of(rows, load, vector) == pytest.approx(load - matrix @ vector)
-    transfer = scipy.sparse.csr_array(random.standard_normal((rows.size, 5)).clip(0))
-    coarse = matrices.galerkin(rows, np.ones(rows.size, bool), matrices.by_rows(transfer), 5)
+    load, vector = random.standard_normal((2, operator.size))
+    assert matrices.residual_of(bands, load, vector) == pytest.approx(load - matrix @ vector)
+    transfer = scipy.sparse.csr_array(random.standard_normal((operator.size, 5)).clip(0))
+    rows = matrices.by_rows(transfer)
+    coarse = matrices.product(matrices.transposed(rows), bands, rows)
     assert coarse.toarray() == pytest.approx((transfer.T @ matrix @ transfer).toarray())
+
+
+def test_the_links_along_the_edges_of_cubes_are_left_out():
+    operator = fem_relu.solve(across(np.where(blobs(7, 3, size=1), 1e6, 1))).system.operator()
+    bands, vector = by_bands(operator), np.random.default_rng(3).random(operator.size)
+    assert bands.longest == 21
+    assert matrices.multiplied(bands, vector) == pytest.approx(operator @ vector, abs=1e-7)

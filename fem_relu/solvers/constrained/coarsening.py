@@ -6,13 +6,10 @@ from math import prod
 
 import numpy as np
 
-from fem_relu.arrays import Array, Matrix, Sparse
+from fem_relu.arrays import Array, Sparse
 from fem_relu.assembly.operator import Operator
 from fem_relu.basis import Axis, Space
 from fem_relu.basis.tensor import from_rows, kronecker
-
-Products = Sequence[Sequence[Matrix]]
-"""A sum of Kronecker products, with one matrix for each product and axis."""
 
 LEAST_SHRINKING = 0.55
 """A coarser space has at most this share of the cells."""
@@ -61,12 +58,6 @@ def refinement(coarse: Axis, fine: Axis) -> Sparse:
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix
-
-
-def overlaps(axis: Axis) -> Sparse:
-    """A matrix that is positive where two functions share a cell."""
-    values = axis.matrix(axis.knots[:-1] + axis.widths / 2).astype(bool).astype(float)
-    return values.T @ values
 
 
 def stiffnesses(operator: Operator, product: Callable[[Array], Array]) -> Array:

@@ -4,53 +4,32 @@ On a uniform grid a Kronecker sum has only a few distinct rows, so it takes 12 b
 the degree, and its entries stay in cache.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse
 
-from fem_relu.arrays import Array, Matrix, Sparse
+from fem_relu.arrays import Array, Matrix
 from fem_relu.memory import require_memory
-from fem_relu.parallel import WORKERS, for_each, split
-from fem_relu.solvers.constrained import truncated_kernels as kernels
-from fem_relu.solvers.constrained.coarsening import Products
-from fem_relu.solvers.constrained.truncated_kernels import Factor, Rows
-from fem_relu.solvers.settings import UnsuitableError
+from fem_relu.parallel import for_each
+from fem_relu.solvers.multigrid.matrices import require_short, runs, stored, unsigned
+from fem_relu.solvers.multigrid.storage import Rows, compiled
 
-THREADED_ENTRIES = 400_000
 DIGITS = 11
 """Rows that agree to this many digits differ only by the rounding of their knots."""
 
 
-def as_rows(matrix: Sparse) -> Rows:
-    """A view of a CSR array, which shares its values."""
-    _require_short(matrix.nnz)
-    starts, columns = _unsigned(matrix.indptr), _unsigned(matrix.indices)
-    return Rows(starts[:-1], starts[1:], np.zeros(matrix.shape[0], np.uint32), columns, matrix.data)
+class Factor(NamedTuple):
+    """Matrices of one pattern in CSR form, with a row of `values` for each."""
+
+    starts: Array
+    columns: Array
+    values: Array
+    width: int
 
 
-def entries(matrix: Rows) -> int:
-    """About how many entries the matrix has."""
-    some = slice(None, None, 1 + len(matrix.starts) // 61)
-    return int(len(matrix.starts) * (matrix.stops[some] - matrix.starts[some]).mean())
-
-
-def over_rows(count: int, work: int, kernel: Callable, *arguments: Any) -> None:
-    """Run a kernel over `count` rows: on all cores, if they hold enough `work`."""
-    if work < THREADED_ENTRIES:
-        kernel(*arguments, 0, count)
-    else:
-        for_each(lambda run: kernel(*arguments, run.start, run.stop), split(count, 2 * WORKERS))
-
-
-def multiplied(matrix: Rows, vector: Array) -> Array:
-    image = np.empty(len(matrix.starts))
-    over_rows(len(image), entries(matrix), kernels.multiply, matrix, vector, image)
-    return image
-
-
-def kronecker_sum(products: Products) -> Rows:
+def kronecker_sum(products: Sequence[Sequence[Matrix]]) -> Rows:
     """sum_t M_t1 x ... x M_td."""
     kinds, bases, factors = np.zeros(1, np.uint32), np.zeros(1, np.uint32), []
     for matrices in zip(*products, strict=True):
@@ -58,24 +37,8 @@ def kronecker_sum(products: Products) -> Rows:
         kinds = np.add.outer(kinds * np.uint32(len(factor.starts) - 1), own_kinds).ravel()
         bases = np.add.outer(bases * np.uint32(factor.width), own_bases).ravel()
         factors.append(factor)
-    starts, columns, values, _ = _expanded(factors)
-    return Rows(starts[:-1][kinds], starts[1:][kinds], bases, columns, values[0])
-
-
-def kronecker_matrix(matrices: Sequence[Matrix]) -> Sparse:
-    """M_1 x ... x M_d, with every row its own."""
-    starts, columns, values, width = _expanded([_merged([matrix]) for matrix in matrices])
-    indices = columns.view(np.int32), starts.view(np.int32)
-    return scipy.sparse.csr_array((values[0], *indices), (len(starts) - 1, width))
-
-
-def _require_short(count: int) -> None:
-    if count >= 2**31:
-        raise UnsuitableError("it numbers the entries in 32 bits")
-
-
-def _unsigned(indices: Array) -> Array:
-    return indices.astype(np.int32, copy=False).view(np.uint32)
+    starts, columns, values, width = _expanded(factors)
+    return stored(starts[:-1][kinds], starts[1:][kinds], columns, values[0], width, bases)
 
 
 def _merged(matrices: Sequence[Matrix]) -> Factor:
@@ -86,7 +49,7 @@ def _merged(matrices: Sequence[Matrix]) -> Factor:
         pattern = sum(map(abs, others), abs(pattern))
         places = pattern.tocoo().coords
         values = np.stack([matrix[places] for matrix in sparse])
-    return Factor(_unsigned(pattern.indptr), _unsigned(pattern.indices), values, pattern.shape[1])
+    return Factor(unsigned(pattern.indptr), unsigned(pattern.indices), values, pattern.shape[1])
 
 
 def _distinct_rows(factor: Factor) -> tuple[Factor, Array, Array]:
@@ -105,8 +68,8 @@ def _distinct_rows(factor: Factor) -> tuple[Factor, Array, Array]:
     _, firsts, kinds = np.unique(records, return_index=True, return_inverse=True)
     kept, starts = filled[firsts], np.append(0, np.cumsum(lengths[firsts]))
     values = np.ascontiguousarray(values[:, firsts][:, kept])
-    distinct = Factor(_unsigned(starts), _unsigned(columns[firsts][kept]), values, factor.width)
-    return distinct, _unsigned(kinds), _unsigned(bases)
+    distinct = Factor(unsigned(starts), unsigned(columns[firsts][kept]), values, factor.width)
+    return distinct, unsigned(kinds), unsigned(bases)
 
 
 def _expanded(factors: Sequence[Factor]) -> Factor:
@@ -115,10 +78,34 @@ def _expanded(factors: Sequence[Factor]) -> Factor:
     whole = Factor(np.arange(2, dtype=np.uint32), np.zeros(1, np.uint32), np.ones((terms, 1)), 1)
     for index, right in enumerate(factors, start=1):
         left, count = whole, len(whole.columns) * len(right.columns)
-        _require_short(count)
+        require_short(count)
         require_memory(16 * count, "the sparse matrix")
         starts = np.zeros((len(left.starts) - 1) * (len(right.starts) - 1) + 1, np.uint32)
         values = np.zeros((1 if index == len(factors) else terms, count))
         whole = Factor(starts, np.empty(count, np.uint32), values, left.width * right.width)
-        over_rows(len(left.starts) - 1, count, kernels.kronecker_rows, left, right, whole)
+        _fill_in_parallel(left, right, whole)
     return whole
+
+
+def _fill_in_parallel(left: Factor, right: Factor, whole: Factor) -> None:
+    own = runs(len(left.starts) - 1, len(whole.columns))
+    for_each(lambda run: _fill(left, right, whole, run.start, run.stop), own)
+
+
+@compiled
+def _fill(left: Factor, right: Factor, whole: Factor, start: int, stop: int) -> None:
+    """Fill in L_t x R_t for some rows of L. If `whole` has one row of values, it gets the sum."""
+    height, apart = len(right.starts) - 1, len(whole.values) > 1
+    for row in range(start, stop):
+        first, last = np.int64(left.starts[row]), np.int64(left.starts[row + 1])
+        place = np.uint64(first * len(right.columns))
+        for inner in range(height):
+            for one in range(first, last):
+                shift = left.columns[one] * np.uint32(right.width)
+                for other in range(right.starts[inner], right.starts[inner + 1]):
+                    whole.columns[place] = shift + right.columns[other]
+                    for term in range(len(left.values)):
+                        value = left.values[term, one] * right.values[term, other]
+                        whole.values[term if apart else 0, place] += value
+                    place += np.uint64(1)
+            whole.starts[row * height + inner + 1] = place

@@ -7,36 +7,30 @@ on its shape. From one face to the next only the rows near a change are worked o
 from __future__ import annotations
 
 from functools import cached_property
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
-import scipy.sparse
 
 from fem_relu.arrays import Array, Sparse
 from fem_relu.assembly.kronecker import KroneckerSum
-from fem_relu.parallel import WORKERS, for_each, split
-from fem_relu.solvers.constrained import truncated_kernels as kernels
-from fem_relu.solvers.constrained.coarsening import overlaps
+from fem_relu.solvers.constrained.coarsening import GalerkinOperator
 from fem_relu.solvers.constrained.faces import FaceInverse
-from fem_relu.solvers.constrained.shared_rows import (
-    THREADED_ENTRIES,
-    as_rows,
-    entries,
-    kronecker_matrix,
-    kronecker_sum,
-    multiplied,
-    over_rows,
-)
-from fem_relu.solvers.constrained.truncated_kernels import Rows
+from fem_relu.solvers.constrained.shared_rows import kronecker_sum
 from fem_relu.solvers.krylov import conjugate_gradients, gmres
-from fem_relu.solvers.settings import UnsuitableError
+from fem_relu.solvers.multigrid.bands import by_bands
+from fem_relu.solvers.multigrid.cycle import Cycle, coarsest_inverse
+from fem_relu.solvers.multigrid.kernels import Triple
+from fem_relu.solvers.multigrid.matrices import NONE, by_rows, multiplied, product, reached, renew
+from fem_relu.solvers.multigrid.smoothers import gauss_seidel
+from fem_relu.solvers.multigrid.storage import Bands, Rows, Sprung, Stored
+from fem_relu.solvers.settings import Inverse, UnsuitableError
 
 if TYPE_CHECKING:
     from fem_relu.solvers.constrained.levels import Level
 
 PATIENCE = 100
-NO_SPRINGS = np.empty(0)
+SHIFT = 1e-10
+"""Functions that were cut off can coincide, so the coarsest matrix needs a slight shift."""
 
 
 class CompiledLevel:
@@ -44,14 +38,17 @@ class CompiledLevel:
 
     def __init__(self, level: Level) -> None:
         self.level, operator = level, level.operator
+        self.matrix: Rows | Bands
         match list(operator.blocks.values()):
             case [[KroneckerSum() as part]] if operator.components == 1:
-                self.rows = kronecker_sum(part.products)
+                self.matrix = kronecker_sum(part.products)
+            case _ if isinstance(operator, GalerkinOperator):
+                self.matrix = by_rows(operator.matrix)
             case _:
-                self.rows = as_rows(level.matrix)
+                self.matrix = by_bands(operator)
 
     def product(self, vector: Array) -> Array:
-        return multiplied(self.rows, vector)
+        return multiplied(self.matrix, vector)
 
     @cached_property
     def transfers(self) -> tuple[Rows, Rows]:
@@ -65,48 +62,8 @@ class CompiledLevel:
 
     def galerkin_product(self) -> Sparse:
         """P^T A P."""
-        transfer = self.level.transfer
-        assert transfer is not None
-        among = [np.ones([transfer.components] * 2)] * (transfer.components > 1)
-        coarse = kronecker_matrix([*among, *map(overlaps, transfer.coarse)])
-        size = coarse.shape[0]
-        _Grid(self.level, self.rows).project(as_rows(coarse), np.empty(size), np.arange(size))
-        return coarse
-
-
-class _Grid:
-    """One level of the cycle: its matrix, and how much of each function the coarser ones keep."""
-
-    def __init__(self, level: Level, rows: Rows) -> None:
-        self.level, self.rows, self.size, self.entries = level, rows, level.size, entries(rows)
-        self.weights, self.springs, self.steps = np.ones(self.size), NO_SPRINGS, np.empty(0)
-        self.sweeps = level.operator.space.degree
-        # Slabs of one colour share no function, so they can be swept at once.
-        slabs, first = split(self.size, 2 * WORKERS), level.operator.space.axes[0]
-        apart = level.operator.components == 1 and first.size >= len(slabs) * (first.degree + 2)
-        threaded = apart and self.entries >= 2 * THREADED_ENTRIES
-        self.colours = [slabs[::2], slabs[1::2]] if threaded else [[slice(0, self.size)]]
-
-    def project(self, coarse: Rows, diagonal: Array, rows: Array) -> None:
-        """Work out some rows of the next coarser matrix."""
-        own = self.rows, self.springs, self.weights, *self.level.compiled.transfers
-        work = 8 * len(rows) * self.entries // self.size
-        over_rows(len(rows), work, kernels.galerkin, *own, coarse, diagonal, rows)
-
-    def smooth(self, load: Array, guess: Array, backward: bool) -> None:
-        arguments = self.rows, self.springs, self.steps, load, guess, backward
-        for slabs in self.colours[:: -1 if backward else 1] * self.sweeps:
-            for_each(lambda slab: kernels.sweep(*arguments, slab.start, slab.stop), slabs)
-
-    def restricted_defect(self, load: Array, guess: Array) -> Array:
-        left = np.empty(self.size)
-        arguments = self.rows, self.springs, self.weights, load, guess, left
-        over_rows(self.size, self.entries, kernels.defect, *arguments)
-        return self.level.restricted(left)
-
-    def correct(self, guess: Array, coarse: Array) -> None:
-        arguments = self.level.compiled.transfers[0], self.weights, coarse, guess
-        over_rows(self.size, 2 * self.size, kernels.add_product, *arguments)
+        prolongation, restriction = self.transfers
+        return product(restriction, self.matrix, prolongation)
 
 
 class MultigridFaces:
@@ -117,73 +74,71 @@ class MultigridFaces:
     def __init__(self, level: Level) -> None:
         if level.coarser is None:
             raise UnsuitableError("there is no coarser grid")
-        self.grids, self.matrices, self._diagonals = [_Grid(level, level.compiled.rows)], [], []
-        while (coarser := self.grids[-1].level.coarser) is not None:
-            own = coarser.matrix
-            copy = scipy.sparse.csr_array((own.data.copy(), own.indices, own.indptr), own.shape)
-            self.grids.append(_Grid(coarser, as_rows(copy)))
-            self.matrices.append(copy)
-            self._diagonals.append(coarser.diagonal * coarser.alive)
+        self.levels = [level]
+        self.matrices: list[Sparse] = []
+        """That of each coarser level, on the latest face."""
+        self._truncated: list[tuple[Rows, Array]] = []
+        while (coarser := self.levels[-1].coarser) is not None:
+            self.levels.append(coarser)
+            self.matrices.append(coarser.matrix.copy())
+            self._truncated.append((by_rows(self.matrices[-1]), coarser.diagonal * coarser.alive))
+        self._weights = np.ones(level.size)
 
     def inverse(self, free: Array, springs: Array | None) -> FaceInverse:
-        top, mask = self.grids[0], free.astype(float)
-        self._truncate(mask, springs)
+        level, mask = self.levels[0], free.astype(float)
+        whole = level.compiled.matrix
+        if springs is None:
+            matrix: Stored = whole
+            steps, weights = mask / level.diagonal, mask
+            changed, self._weights = np.flatnonzero(mask != self._weights), mask
+        else:
+            matrix = Sprung(
+                whole, springs, level.size, level.size, whole.longest + 1, whole.entries
+            )
+            steps = mask / (level.diagonal + springs)
+            # A stiff spring holds its coefficient nearly as a bound does.
+            weights = level.diagonal * steps
+            changed, self._weights = np.arange(level.size), np.full(level.size, np.nan)
+        cycle = self._cycle(0, matrix, steps, weights, changed)
 
-        def product(vector: Array) -> Array:
-            image = np.zeros(top.size) if springs is None else mask * springs * vector
-            over_rows(top.size, top.entries, kernels.add_product, top.rows, mask, vector, image)
-            return image
+        def on_face(vector: Array) -> Array:
+            return multiplied(matrix, vector, mask)
 
         def inverse(residual: Array, reduction: float) -> Array:
             residual = residual * mask
-            if not (first := np.einsum("i,i,i", residual, residual, top.steps)):
+            if not (first := np.einsum("i,i,i", residual, residual, steps)):
                 return residual
 
-            def cycle(left: Array) -> Array:
+            def unless_small(left: Array) -> Array:
                 # A zero ends the iteration, and saves the cycle that would only confirm that.
-                is_small = np.einsum("i,i,i", left, left, top.steps) <= reduction**2 * first
-                return np.zeros(top.size) if is_small else self._cycle(left)
+                is_small = np.einsum("i,i,i", left, left, steps) <= reduction**2 * first
+                return np.zeros(level.size) if is_small else cycle(left)
 
             goal = residual, reduction, PATIENCE
-            if top.level.operator.is_symmetric:
-                return conjugate_gradients(product, cycle, *goal)[0]
-            return gmres(product, self._cycle, *goal, np.sqrt(top.steps + 1e-300))[0]
+            if level.operator.is_symmetric:
+                return conjugate_gradients(on_face, unless_small, *goal)[0]
+            return gmres(on_face, cycle, *goal, np.sqrt(steps + 1e-300))[0]
 
         return inverse
 
-    def _truncate(self, mask: Array, springs: Array | None) -> None:
-        top = self.grids[0]
-        own = top.level.diagonal
-        steps = mask / (own if springs is None else own + springs)
-        # A stiff spring holds its coefficient nearly as a bound does.
-        weights = mask if springs is None else own * steps
-        is_new = springs is not None or len(top.springs) > 0
-        changed = np.arange(top.size) if is_new else np.flatnonzero(weights != top.weights)
-        top.weights, top.steps = weights, steps
-        top.springs = NO_SPRINGS if springs is None else springs
-        for (fine, coarse), diagonal in zip(pairwise(self.grids), self._diagonals, strict=True):
-            changed = _reached(fine.level.compiled.transfers[0], changed, coarse.size)
-            if fine is top:
-                changed = _reached(coarse.rows, changed, coarse.size)
-            fine.project(coarse.rows, diagonal, changed)
-            coarse.weights = (diagonal > 0).astype(float)
-            coarse.steps = coarse.weights / np.where(diagonal > 0, diagonal, 1)
-        scale = np.sqrt(self.grids[-1].steps)
-        # Functions that were cut off can coincide, so the matrix needs a slight shift.
-        shifted = scale[:, None] * self.matrices[-1].toarray() * scale + 1e-10 * np.eye(len(scale))
-        self._coarsest = scale[:, None] * np.linalg.inv(shifted) * scale
-
-    def _cycle(self, load: Array, depth: int = 0) -> Array:
-        if depth == len(self.grids) - 1:
-            return self._coarsest @ load
-        grid, guess = self.grids[depth], np.zeros(len(load))
-        grid.smooth(load, guess, backward=False)
-        grid.correct(guess, self._cycle(grid.restricted_defect(load, guess), depth + 1))
-        grid.smooth(load, guess, backward=True)
-        return guess
-
-
-def _reached(matrix: Rows, rows: Array, width: int) -> Array:
-    marks = np.zeros(width, bool)
-    kernels.mark_columns(matrix, rows, marks)
-    return np.flatnonzero(marks)
+    def _cycle(
+        self, depth: int, matrix: Stored, steps: Array, weights: Array, changed: Array
+    ) -> Inverse:
+        """The cycle from one level down, once the matrices follow its `changed` rows."""
+        level, (coarse, diagonal) = self.levels[depth], self._truncated[depth]
+        prolongation, restriction = level.compiled.transfers
+        changed = reached(prolongation, changed)
+        if len(weights):
+            # A weight enters a column as well as a row.
+            changed = reached(coarse, changed)
+        renew(Triple(restriction, matrix, prolongation, weights), coarse, diagonal, changed)
+        if depth + 1 == len(self._truncated):
+            coarser = coarsest_inverse(coarse, diagonal.clip(0), SHIFT)
+        else:
+            own = np.divide(1, diagonal, out=np.zeros(len(diagonal)), where=diagonal > 0)
+            coarser = self._cycle(depth + 1, coarse, own, NONE, changed)
+        operator, first = level.operator, level.operator.space.axes[0]
+        reach = level.size // first.size * (first.degree + 1)
+        reach = reach if operator.components == 1 else level.size
+        smooth = gauss_seidel(matrix, steps, operator.space.degree, reach)
+        return Cycle(matrix, smooth, prolongation, restriction, coarser, weights)

@@ -163,7 +163,7 @@ class Chooser:
 
     def _multigrid(self, reason: str, patience: int) -> Method:
         def prepare() -> Inverse:
-            from fem_relu.solvers.multigrid.cycle import multigrid_inverse
+            from fem_relu.solvers.multigrid.algebraic import multigrid_inverse
 
             return multigrid_inverse(self.operator, self.regular)
 

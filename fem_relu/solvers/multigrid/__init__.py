@@ -1,1 +1,4 @@
-"""Algebraic multigrid, for coefficients that jump and domains that are cut."""
+"""Multigrid: a cycle with its matrices and smoothers, and coarse spaces by aggregation.
+
+Importing any of these modules loads Numba.
+"""

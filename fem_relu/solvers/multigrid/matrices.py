@@ -1,116 +1,155 @@
-"""The matrices of multigrid's levels, and their products on all cores."""
+"""Products of multigrid's matrices with vectors and with each other, on all cores."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
 from fem_relu.arrays import Array, Sparse
-from fem_relu.assembly.stencil import Stencil
-from fem_relu.parallel import WORKERS, for_each, in_parallel, split
+from fem_relu.memory import require_memory
+from fem_relu.parallel import WORKERS, for_each, split
 from fem_relu.solvers.multigrid import kernels
-from fem_relu.solvers.multigrid.kernels import Rows
+from fem_relu.solvers.multigrid.kernels import Scratch, Triple, Update
+from fem_relu.solvers.multigrid.storage import Bands, Rows, Stored
+from fem_relu.solvers.settings import UnsuitableError
 
-NO_INDICES, NO_NUMBERS = np.empty(0, np.int64), np.empty(0)
-THREADED_ENTRIES = 2**18
+NONE = np.empty(0)
+THREADED_ENTRIES = 150_000
 """Less work than this is done before another thread would have woken."""
-SLABS = 16
+CHUNK = 2**19
+"""Entries of a product for which room is made at a time."""
+
+
+def unsigned(indices: Array) -> Array:
+    return indices.astype(np.int32, copy=False).view(np.uint32)
+
+
+def require_short(entries: int) -> None:
+    if entries >= 2**31:
+        raise UnsuitableError("it numbers the entries in 32 bits")
+
+
+def stored(
+    starts: Array, stops: Array, offsets: Array, values: Array, width: int, bases: Array = NONE
+) -> Rows:
+    lengths = stops - starts
+    bases = bases if len(bases) else np.zeros(len(starts), np.uint32)
+    sizes = len(starts), width, int(lengths.max(initial=0)), int(lengths.sum())
+    return Rows(starts, stops, bases, offsets, values, *sizes)
 
 
 def by_rows(matrix: Sparse) -> Rows:
-    starts, columns = matrix.indptr.astype(np.int64), np.asarray(matrix.indices, np.int32)
-    longest = int(np.diff(starts).max(initial=0))
-    return Rows(matrix.data, starts, columns, NO_INDICES, NO_INDICES, longest, matrix.shape[0])
+    """A view of a CSR array, which shares its values."""
+    require_short(matrix.nnz)
+    starts = unsigned(matrix.indptr)
+    return stored(starts[:-1], starts[1:], unsigned(matrix.indices), matrix.data, matrix.shape[1])
 
 
-def by_bands(stencil: Stencil) -> Rows:
-    """A stencil of degree 1 with no periodic axis. Its bands are shared, not copied."""
-    size, (band, shift, offsets) = stencil.space.size, stencil.table.T
-    values, places, columns = stencil.bands.ravel(), band * size + shift, np.empty(0, np.int32)
-    return Rows(values, NO_INDICES, columns, places, offsets.copy(), len(offsets), size)
+def picking(columns: Array, width: int, values: Array | None = None) -> Sparse:
+    """The matrix with one entry, by default 1, in column columns[i] of row i, unless that is -1."""
+    members = columns >= 0
+    starts = np.append(0, np.cumsum(members)).astype(np.int32)
+    data = np.ones(starts[-1]) if values is None else values[members]
+    indices = columns[members].astype(np.int32)
+    return scipy.sparse.csr_array((data, indices, starts), (len(columns), width))
 
 
-def as_sparse(matrix: Rows, width: int) -> Sparse:
-    starts = matrix.starts.astype(np.int32 if matrix.starts[-1] < 2**31 else np.int64)
-    return scipy.sparse.csr_array((matrix.values, matrix.columns, starts), (matrix.size, width))
+def runs(count: int, work: int) -> list[slice]:
+    """Runs of `count` rows for the cores, if they hold enough `work`."""
+    return split(count, min(WORKERS, work // THREADED_ENTRIES))
 
 
-def entries(matrix: Rows) -> int:
-    return matrix.size * len(matrix.offsets) or len(matrix.values)
+def over_rows(kernel: Callable[..., None], matrix: Stored, *arguments: Any) -> None:
+    own = runs(matrix.height, matrix.entries)
+    for_each(lambda run: kernel(matrix, *arguments, run.start, run.stop), own)
 
 
-def runs(matrix: Rows, most: int = WORKERS) -> list[slice]:
-    return split(matrix.size, min(most, entries(matrix) // THREADED_ENTRIES))
+def updated(matrix: Stored, vector: Array, update: Update, result: Array | None = None) -> Array:
+    result = np.empty(matrix.height) if result is None else result
+    kernel = kernels.update_by_bands if isinstance(matrix, Bands) else kernels.update_by_rows
+    over_rows(kernel, matrix, vector, update, result)
+    return result
 
 
-def over_rows(kernel: Callable[..., None], matrix: Rows, *arguments: Any) -> None:
-    for_each(lambda run: kernel(matrix, *arguments, run.start, run.stop), runs(matrix))
+def multiplied(matrix: Stored, vector: Array, weights: Array = NONE) -> Array:
+    """weights (M vector)."""
+    return updated(matrix, vector, Update(NONE, -1.0, weights, NONE))
 
 
-def residual_of(matrix: Rows, load: Array, vector: Array) -> Array:
-    residual = np.empty(matrix.size)
-    over_rows(kernels.relax, matrix, load, vector, NO_NUMBERS, 0.0, residual)
-    return residual
+def residual_of(matrix: Stored, load: Array, vector: Array, weights: Array = NONE) -> Array:
+    """weights (load - M vector)."""
+    return updated(matrix, vector, Update(NONE, 1.0, weights, load))
 
 
-def restricted(transfer: Rows, width: int, fine: Array) -> Array:
-    def part(run: slice) -> Array:
-        coarse = np.zeros(width)
-        kernels.restrict(transfer, fine, coarse, run.start, run.stop)
-        return coarse
-
-    return np.sum(list(in_parallel(part, runs(transfer))), axis=0)
-
-
-def _slab(
-    left: Rows,
-    right: Rows,
-    width: int,
-    run: slice,
-    free: Array | None = None,
-    floors: Array = NO_NUMBERS,
-    damping: float = 0.0,
-) -> Sparse:
-    """Some rows of the product, which has `width` columns."""
-    size, free = run.stop - run.start, np.ones(left.size, bool) if free is None else free
-    room = size * min(left.longest + 1, 48) + width + 1
-    while True:
-        values, columns = np.empty(room), np.empty(room, np.int32)
-        slab = Rows(values, np.zeros(size + 1, np.int64), columns, NO_INDICES, NO_INDICES, 0, size)
-        scratch = np.zeros(width, np.int32), np.zeros(width)
-        if kernels.multiply(left, right, free, floors, damping, run.start, slab, *scratch) == size:
-            filled = slab.starts[-1]
-            return as_sparse(slab._replace(values=values[:filled], columns=columns[:filled]), width)
-        room *= 3
+def transposed(matrix: Rows) -> Rows:
+    """The transpose, without the zeros that were stored."""
+    parts = [np.arange(run.start, run.stop) for run in runs(matrix.height, matrix.entries)]
+    counts, each = np.zeros((len(parts), matrix.width), np.uint32), range(len(parts))
+    for_each(lambda own: kernels.count_columns(matrix, counts[own], parts[own], False), each)
+    ends = np.cumsum(counts.T, dtype=np.uint32).reshape(-1, len(parts)).T
+    places = np.ascontiguousarray(ends - counts)
+    starts, entries = places[0].copy(), (np.empty(counts.sum(), np.uint32), np.empty(counts.sum()))
+    for_each(lambda own: kernels.transpose(matrix, places[own], *entries, parts[own]), each)
+    return stored(starts, places[-1], *entries, matrix.height)
 
 
-def product(left: Rows, right: Sparse, *options: Any) -> Sparse:
-    """left @ right, with the options of `kernels.multiply`: free, floors and damping."""
-    rows, width = by_rows(right), right.shape[1]
-    slabs = in_parallel(lambda run: _slab(left, rows, width, run, *options), runs(left, SLABS))
-    return scipy.sparse.vstack(list(slabs), format="csr")
+def _scratch(triple: Triple) -> Scratch:
+    left, middle, right, _ = triple
+    touched = np.empty(min(middle.width, left.longest * middle.longest), np.uint32)
+    inner = np.zeros(middle.width), np.zeros(middle.width, bool), touched
+    return Scratch(*inner, np.zeros(right.width), np.zeros(right.width, bool))
 
 
-def galerkin(matrix: Rows, free: Array, transfer: Rows, width: int) -> Sparse:
-    """P^T A P, summed over slabs of rows, since A P whole would be larger than A."""
+def _work(triple: Triple, rows: int) -> int:
+    return 4 * rows * triple.left.longest * triple.middle.longest
 
-    def part(run: slice) -> tuple[Array, Sparse]:
-        image = by_rows(_slab(matrix, transfer, width, run, free))
-        starts = transfer.starts[run.start : run.stop + 1]
-        own = slice(starts[0], starts[-1])
-        piece = transfer._replace(
-            values=transfer.values[own],
-            columns=transfer.columns[own],
-            starts=starts - starts[0],
-            size=image.size,
-        )
-        transposed = as_sparse(piece, width).T.tocsr()
-        reached = np.flatnonzero(np.diff(transposed.indptr))
-        return reached, _slab(by_rows(transposed[reached]), image, width, slice(0, len(reached)))
 
-    reached, parts = zip(*in_parallel(part, runs(matrix, SLABS)), strict=True)
-    targets = np.concatenate(reached)
-    links = (np.ones(len(targets)), (targets, np.arange(len(targets))))
-    summing = scipy.sparse.csr_array(links, (width, len(targets)))
-    return product(by_rows(summing), scipy.sparse.vstack(parts, format="csr"))
+def product(left: Rows, middle: Stored, right: Rows) -> Sparse:
+    """left @ middle @ right, a row at a time, so that no product of two is ever stored.
+
+    It has an entry wherever the patterns give one, even a zero. Its rows are not sorted.
+    """
+    triple, lengths = Triple(left, middle, right, NONE), np.zeros(left.height, np.int64)
+
+    def chunks(run: slice) -> list[tuple[Array, Array]]:
+        found: list[tuple[Array, Array]] = []
+        start, scratch = run.start, _scratch(triple)
+        room = CHUNK + min(right.width, len(scratch.touched) * right.longest)
+        while not found or start < run.stop:
+            require_memory(24 * int(lengths.sum()), "multigrid")
+            columns, values = np.empty(room, np.uint32), np.empty(room)
+            stop = kernels.append_rows(triple, scratch, lengths, columns, values, start, run.stop)
+            filled, start = lengths[start:stop].sum(), stop
+            found.append((columns[:filled], values[:filled]))
+        return found
+
+    parts = for_each(chunks, runs(left.height, _work(triple, left.height)))
+    columns, values = map(np.concatenate, zip(*chain(*parts), strict=True))
+    require_short(len(values))
+    starts = np.append(0, np.cumsum(lengths)).astype(np.int32)
+    shape = left.height, right.width
+    return scipy.sparse.csr_array((values, columns.view(np.int32), starts), shape)
+
+
+def renew(triple: Triple, known: Rows, diagonal: Array, rows: Array) -> None:
+    """Work out some rows of a `product` again, and its diagonal, for other weights."""
+
+    def work(run: slice) -> None:
+        kernels.renew_rows(triple, _scratch(triple), known, diagonal, rows[run])
+
+    for_each(work, runs(len(rows), _work(triple, len(rows))))
+
+
+def reached(matrix: Rows, rows: Array) -> Array:
+    """The columns in which some of the listed rows have an entry."""
+    counts = np.zeros(matrix.width, np.uint32)
+    kernels.count_columns(matrix, counts, rows, True)
+    return np.flatnonzero(counts)
+
+
+def block_of(matrix: Stored, unknowns: Array) -> Sparse:
+    """The square part of a matrix on some of its unknowns."""
+    picks = by_rows(picking(unknowns, matrix.width))
+    return product(picks, matrix, transposed(picks))

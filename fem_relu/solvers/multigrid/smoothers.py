@@ -5,10 +5,22 @@ from collections.abc import Callable
 import numpy as np
 
 from fem_relu.arrays import Array
+from fem_relu.memory import require_memory
+from fem_relu.parallel import WORKERS, for_each, in_pieces, split
 from fem_relu.solvers.multigrid import kernels
-from fem_relu.solvers.multigrid.coarsening import Graph
-from fem_relu.solvers.multigrid.matrices import as_sparse, by_rows, over_rows, residual_of
-from fem_relu.solvers.settings import UnsuitableError
+from fem_relu.solvers.multigrid.aggregation import Graph
+from fem_relu.solvers.multigrid.kernels import Update
+from fem_relu.solvers.multigrid.matrices import (
+    THREADED_ENTRIES,
+    block_of,
+    by_rows,
+    multiplied,
+    residual_of,
+    unsigned,
+    updated,
+)
+from fem_relu.solvers.multigrid.storage import Stored
+from fem_relu.solvers.settings import Inverse, UnsuitableError
 
 Smoother = Callable[[Array, Array | None], Array]
 """From the load and a guess, or None for zero, a better guess."""
@@ -30,21 +42,38 @@ def jacobi_weights(graph: Graph, tight: bool) -> Array:
     return weights
 
 
-def chebyshev(graph: Graph, weights: Array, steps: int) -> Smoother:
+def chebyshev(matrix: Stored, weights: Array, steps: int) -> Smoother:
     """Jacobi steps whose lengths are set by the roots of a Chebyshev polynomial of the 4th kind."""
     lengths = np.sin(np.pi * np.arange(steps, 0, -1) / (2 * steps + 1)) ** -2
-    matrix = graph.matrix
+    first = lengths[0] * weights
 
     def smooth(load: Array, guess: Array | None) -> Array:
-        spare = np.empty(len(load))
-        for length in lengths:
-            if guess is None:
-                guess = weights * load
-                guess *= length
-            else:
-                over_rows(kernels.relax, matrix, load, guess, weights, length, spare)
-                guess, spare = spare, guess
-        assert guess is not None
+        left = lengths
+        if guess is None:
+            guess, left = np.empty(len(load)), lengths[1:]
+            in_pieces(np.multiply, first, load, guess)
+        for length in left:
+            guess = updated(matrix, guess, Update(guess, length / lengths[0], first, load))
+        return guess
+
+    return smooth
+
+
+def gauss_seidel(matrix: Stored, steps: Array, sweeps: int, reach: int) -> Smoother:
+    """Sweeps forward from zero and backward from a guess, so that a cycle is symmetric.
+
+    `steps` are the inverse diagonal, or zero. No row has a link beyond `reach` rows from itself.
+    """
+    # Slabs of one colour share no link, so they can be swept at once.
+    slabs = split(matrix.height, 2 * WORKERS)
+    threaded = matrix.height // len(slabs) > reach and matrix.entries >= 4 * THREADED_ENTRIES
+    colours = sweeps * ([slabs[::2], slabs[1::2]] if threaded else [[slice(0, matrix.height)]])
+
+    def smooth(load: Array, guess: Array | None) -> Array:
+        backward, guess = guess is not None, np.zeros(len(load)) if guess is None else guess
+        arguments = matrix, steps, load, guess, backward
+        for own in colours[:: -1 if backward else 1]:
+            for_each(lambda slab: kernels.sweep(*arguments, slab.start, slab.stop), own)
         return guess
 
     return smooth
@@ -57,45 +86,54 @@ def incomplete_factors(graph: Graph, symmetric: bool) -> Smoother:
     method at high degree, and nearly so for upwinded convection.
     """
     matrix, unknowns = graph.matrix, np.flatnonzero(graph.diagonal)
-    block = as_sparse(matrix, matrix.size)[unknowns][:, unknowns]
-    block.sort_indices()
-    rows = by_rows(block)
-    pivots = np.flatnonzero(rows.columns == np.repeat(np.arange(rows.size), np.diff(rows.starts)))
-
-    def solve(residual: Array) -> Array:
-        own, correction = residual[unknowns], np.zeros(matrix.size)
-        kernels.substitute(factors, pivots, own)
-        correction[unknowns] = own
-        return correction
-
+    require_memory(24 * matrix.entries, "multigrid")
     # Factors of a matrix with positive links can be unstable, and a heavier diagonal cures that.
     for shift in SHIFTS:
-        factors = rows._replace(values=rows.values.copy())
-        factors.values[pivots] *= 1 + shift
-        if kernels.factor_incompletely(factors, pivots, symmetric) and (
-            (largest := _largest_eigenvalue(graph, solve)) < 3
-        ):
+        solve = _factored(matrix, unknowns, shift, symmetric)
+        if solve and (largest := _largest_eigenvalue(graph, solve)) < 3:
             break
+        solve = None
     else:
         raise UnsuitableError("its smoother is unstable")
-    damping = min(1.0, 1.5 / largest)
+    damping, inverse = min(1.0, 1.5 / largest), solve
 
     def smooth(load: Array, guess: Array | None) -> Array:
         if guess is None:
-            return damping * solve(load)
-        return guess + damping * solve(residual_of(matrix, load, guess))
+            return damping * inverse(load)
+        return guess + damping * inverse(residual_of(matrix, load, guess))
 
     return smooth
 
 
-def _largest_eigenvalue(graph: Graph, solve: Callable[[Array], Array]) -> float:
+def _factored(matrix: Stored, unknowns: Array, shift: float, definite: bool) -> Inverse | None:
+    """U^-1 L^-1 for A + shift D on the unknowns, or None if a pivot has collapsed."""
+    block = block_of(matrix, unknowns)
+    block.sort_indices()
+    rows = by_rows(block)
+    owners = np.repeat(np.arange(rows.height, dtype=np.uint32), np.diff(block.indptr))
+    pivots = unsigned(np.flatnonzero(rows.offsets == owners))
+    rows.values[pivots] *= 1 + shift
+    if not kernels.factor_incompletely(rows, pivots, np.zeros(rows.height), definite):
+        return None
+    lower, upper = rows._replace(stops=pivots), rows._replace(starts=pivots + 1)
+
+    def solve(residual: Array) -> Array:
+        own, correction = residual[unknowns], np.zeros(matrix.height)
+        kernels.substitute(lower, upper, own)
+        correction[unknowns] = own
+        return correction
+
+    return solve
+
+
+def _largest_eigenvalue(graph: Graph, solve: Inverse) -> float:
     """The spectral radius of solve(A x), from a few steps of Arnoldi's method."""
-    roots, zero = np.sqrt(np.abs(graph.diagonal)), np.zeros(graph.matrix.size)
-    reciprocals = np.divide(1, roots, out=zero.copy(), where=roots > 0)
+    roots = np.sqrt(np.abs(graph.diagonal))
+    reciprocals = np.divide(1, roots, out=np.zeros(len(roots)), where=roots > 0)
     start = np.random.default_rng(0).standard_normal(len(roots)) * (roots > 0)
     basis, small = [start / np.linalg.norm(start)], np.zeros((POWER_STEPS + 1, POWER_STEPS))
     for step in range(POWER_STEPS):
-        new = -roots * solve(residual_of(graph.matrix, zero, reciprocals * basis[-1]))
+        new = roots * solve(multiplied(graph.matrix, reciprocals * basis[-1]))
         for index, old in enumerate(basis):
             small[index, step] = new @ old
             new -= small[index, step] * old

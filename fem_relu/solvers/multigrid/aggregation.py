@@ -4,7 +4,9 @@ Nodes are grouped along strong links only, so an inclusion keeps unknowns of its
 shrunk to one, and stretched cells coarsen across their thin direction alone.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -13,13 +15,21 @@ from fem_relu.arrays import Array, Sparse
 from fem_relu.assembly.operator import Operator
 from fem_relu.basis.tensor import open_grid
 from fem_relu.expressions import evaluate
-from fem_relu.parallel import split
-from fem_relu.solvers.multigrid import kernels
-from fem_relu.solvers.multigrid.kernels import LOOSE, Rows
-from fem_relu.solvers.multigrid.matrices import as_sparse, by_rows, over_rows, product
+from fem_relu.parallel import for_each
+from fem_relu.solvers.multigrid import aggregation_kernels as kernels
+from fem_relu.solvers.multigrid.aggregation_kernels import LOOSE, PARENTS
+from fem_relu.solvers.multigrid.matrices import (
+    block_of,
+    by_rows,
+    over_rows,
+    picking,
+    product,
+    require_short,
+    runs,
+    stored,
+)
+from fem_relu.solvers.multigrid.storage import Rows, Stored
 
-STRONG = 0.45
-"""Just below the one half of a cube's corner links, which must count as strong."""
 DOMINANT = 1.2
 """A row whose absolute sum is below this multiple of its diagonal is left to the smoother."""
 
@@ -27,22 +37,34 @@ DOMINANT = 1.2
 class Graph:
     """A matrix on its free unknowns, with the measures of each row that decide what is strong."""
 
-    def __init__(self, matrix: Rows, free: Array) -> None:
+    def __init__(self, matrix: Stored, free: Array) -> None:
         self.matrix, self.free = matrix, free
-        self.diagonal, self.sums, self.peaks = (np.zeros(matrix.size) for _ in range(3))
+        self.diagonal, self.sums, self.peaks = (np.empty(matrix.height) for _ in range(3))
         over_rows(kernels.measure, matrix, free, self.diagonal, self.sums, self.peaks)
 
     def aggregates(self) -> tuple[Array, int]:
         """The aggregate of each node, and their number."""
-        peaks = np.where(self.sums < DOMINANT * self.diagonal, 0, self.peaks)
-        labels = np.full(self.matrix.size, LOOSE, np.int32)
-        count = kernels.seed(self.matrix, peaks, STRONG, labels)
+        peaks = self.peaks * (self.sums >= DOMINANT * self.diagonal)
+        labels = np.full(self.matrix.height, LOOSE, np.int32)
+        count = kernels.seed(self.matrix, peaks, labels)
         # The second pass takes poor conductors that lie wholly among good ones.
         for _ in range(2):
-            over_rows(kernels.attach, self.matrix, peaks, STRONG, labels.copy(), labels)
+            self.tally(kernels.attach, count, peaks, labels.copy(), labels)
         alone = np.flatnonzero((labels == LOOSE) & (peaks > 0))
         labels[alone] = count + np.arange(len(alone))
         return labels, count + len(alone)
+
+    def tally(self, kernel: Callable[..., None], count: int, *arguments: Any) -> None:
+        """Run a kernel that adds up each row's links to `count` aggregates."""
+        matrix = self.matrix
+
+        def work(run: slice) -> None:
+            # The room to spare keeps the cores from writing to one line of cache.
+            room = matrix.longest + 32
+            scratch = np.zeros(count), np.empty(room, np.uint32), np.empty(room)
+            kernel(matrix, *arguments, *scratch, run.start, run.stop)
+
+        for_each(work, runs(matrix.height, matrix.entries))
 
 
 @dataclass
@@ -68,30 +90,26 @@ class Motions:
         return cls(count, turns)
 
 
-def _grouping(labels: Array, count: int, values: Array | None = None) -> Sparse:
-    """The matrix with one entry, by default 1, in column labels[i] of row i."""
-    members = labels != LOOSE
-    starts = np.concatenate([[0], np.cumsum(members)])
-    data = np.ones(starts[-1]) if values is None else values[members]
-    return scipy.sparse.csr_array((data, labels[members], starts), (len(labels), count))
-
-
-def scalar_transfer(graph: Graph, damping: float) -> Sparse:
+def scalar_transfer(graph: Graph, damping: float) -> Rows:
     """P: the indicator of each aggregate, after one step of Jacobi's method along strong links."""
-    plain = _grouping(*graph.aggregates())
-    return product(graph.matrix, plain, graph.free, STRONG * graph.peaks**2, damping)
+    labels, count = graph.aggregates()
+    require_short(room := len(labels) * PARENTS)
+    starts = np.arange(0, room, PARENTS, dtype=np.uint32)
+    transfer = stored(starts, starts.copy(), np.empty(room, np.uint32), np.empty(room), count)
+    given = graph.free, graph.peaks, labels, damping, transfer
+    graph.tally(kernels.smooth_indicators, count, *given)
+    return transfer._replace(longest=PARENTS, entries=room)
 
 
-def system_transfer(graph: Graph, motions: Motions, weights: Array) -> tuple[Sparse, Motions]:
+def system_transfer(graph: Graph, motions: Motions, weights: Array) -> tuple[Rows, Motions]:
     """P = (I - weights A) T, where T holds the rigid motions of each aggregate of nodes."""
-    matrix, shifts = as_sparse(graph.matrix, graph.matrix.size), motions.components
+    matrix, shifts = graph.matrix, motions.components
     turns, width, nodes = motions.turns.shape
     free = graph.free.reshape(width, nodes)
     # The blocks of the shifts add up to a Laplacian, weighted by the stiffness.
-    blocks = [matrix[own, own] for own in split(width * nodes, width)[:shifts]]
-    laplacian = by_rows(sum(blocks[1:], blocks[0]))
-    labels, count = Graph(laplacian, free.sum(axis=0) > 0).aggregates()
-    summing = _grouping(labels, count).T
+    blocks = (block_of(matrix, np.arange(nodes) + shift * nodes) for shift in range(shifts))
+    labels, count = Graph(by_rows(sum(blocks)), free.sum(axis=0) > 0).aggregates()
+    summing = picking(labels, count).T
     sizes = (summing @ np.ones(nodes)).clip(1)
 
     plain: list[list[Sparse]] = [[] for _ in range(width)]
@@ -106,8 +124,10 @@ def system_transfer(graph: Graph, motions: Motions, weights: Array) -> tuple[Spa
                 turn = np.where(np.abs(offsets) > 1e-12 * np.abs(turn), offsets, 0)
             coarse[index, shifts + index] = 1
             values.append(own * turn)
-        plain[row] = [_grouping(np.where(v != 0, labels, LOOSE), count, v) for v in values]
+        plain[row] = [picking(np.where(v != 0, labels, LOOSE), count, v) for v in values]
     tentative = scipy.sparse.block_array(plain, format="csr")
-    image = product(graph.matrix, tentative, graph.free)
-    image.data *= np.repeat(weights, np.diff(image.indptr))
-    return tentative - image, Motions(shifts, coarse)
+    steps = by_rows(
+        picking(np.where(graph.free, np.arange(len(weights)), -1), len(weights), weights)
+    )
+    image = product(steps, matrix, by_rows(tentative))
+    return by_rows(tentative - image), Motions(shifts, coarse)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -290,3 +291,39 @@ def test_knots_keep_the_marks_meet_the_wishes_and_grow_gently(wishes):
     assert (cells[np.searchsorted(knots[1:-1], places)] <= 3 * widths).all()
     assert (np.abs(np.diff(np.log(cells))) <= 1.2 * GROWTH).all()
     assert set(knots) <= set(denser(knots, marks, 2))
+
+
+@pytest.mark.parametrize("frames", [5, 200])
+def test_the_early_frames_meet_the_tolerance_too(frames):
+    class Errors(Observer):
+        def frame(self, result):
+            errors.append(result.errors["l2"])
+
+    errors = []
+    exact = "exp(-pi^2*t)*sin(pi*x) + exp(-49*pi^2*t)*sin(7*pi*x)"
+    tables = {"time": {"end": 0.05, "frames": frames}}
+    result = fem_relu.solve(problem(LINE, 1e-6, exact, tables=tables, source=0), observer=Errors())
+    assert max(errors[1:]) < 1e-6
+    assert estimate(result) <= result.answer.details["accuracy"]["frames"] < 1e-6
+
+
+def test_frames_that_are_out_of_reach_do_not_cost_the_end():
+    tables = {"time": {"end": 0.3, "initial": "sin(pi*x) + sin(5*pi*x)", "frames": 1000}}
+    result = fem_relu.solve(problem(LINE, 1e-5, tables=tables), {"grid.max_unknowns": 14})
+    assert estimate(result) < 1e-5 < result.answer.details["accuracy"]["frames"]
+    assert "earlier frame" in result.notes[-1]
+
+
+def test_a_bound_inside_a_circle_is_no_staircase():
+    result = fem_relu.solve("obstacle", {"grid": {"tolerance": 1e-4}})
+    assert result.unknowns < 10_000
+    assert true_error(result) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["plucked string", "staircase"])
+def test_a_shortfall_names_a_tolerance_that_is_met(name, monkeypatch):
+    monkeypatch.setattr(adaptive, "DEFAULT_WORK", 2e6)
+    with pytest.raises(ShortfallError) as shortfall:
+        fem_relu.solve(COSTLY[name])
+    named = float(re.search(r"--set grid.tolerance=(\S+)", str(shortfall.value))[1])
+    assert estimate(fem_relu.solve(COSTLY[name], {"grid.tolerance": named})) <= named

@@ -16,3 +16,8 @@ class Observer:
 
     def frame(self, result: Result) -> None:
         """A problem in time has reached one of its frames, at `result.time`."""
+
+    @property
+    def wants_frames(self) -> bool:
+        """A frame that nobody looks at need not be built."""
+        return type(self).frame is not Observer.frame

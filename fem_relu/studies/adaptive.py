@@ -6,7 +6,7 @@ first, and what each of its cells cannot show of the second says where the next 
 
 from copy import copy
 from itertools import pairwise
-from math import exp, log, prod
+from math import ceil, exp, floor, log, log10, prod
 
 import numpy as np
 
@@ -27,9 +27,9 @@ DEFAULT_TOLERANCE = 1e-6
 DEFAULT_UNKNOWNS = 1_000_000
 DEFAULT_WORK = 12e6
 """For all rounds together, in the units of `work_of`. A stated `grid.max_unknowns` lifts it."""
-FAIR_TRY, HOPELESS = 0.15, 20
-"""With that share of the work spent, give up if the tolerance would take that many budgets."""
-OUT_OF_WORK = "within the default budget of work (set grid.max_unknowns to go further)"
+FAIR_TRY, HOPELESS = 0.15, 5
+"""Spend no more than that share of the work if the tolerance would take that many budgets."""
+OUT_OF_WORK = "within the default budget of work"
 MAX_ROUNDS = 30
 MARGIN = 0.8
 """The share of the tolerance that the estimate must meet, since it may be a little low."""
@@ -86,9 +86,10 @@ class Refinement:
         return is_near and count_unknowns(self.setup, self.degree, knots) <= self.budget
 
     def _goal(self, latest: Round) -> float:
-        """The error to reach. An offset, such as 300 K, does not excuse missing what is on it."""
-        scale = max(min(latest.size, 3 * latest.comparison.variation + latest.drift), latest.floor)
-        return MARGIN * max(self.tolerance * scale, min(self.tolerance, NOISE) * latest.size)
+        """The error to reach."""
+        return MARGIN * max(
+            self.tolerance * latest.gap.scale, min(self.tolerance, NOISE) * latest.size
+        )
 
     def run(self) -> str | None:
         """Refine until the tolerance is met, or else say what stopped that."""
@@ -125,10 +126,10 @@ class Refinement:
             if promised <= goal:
                 aim *= 0.6
             promised = max(aim * goal, latest.grid_error / min(3.0**self.order, 3000))
-            if self._is_hopeless(latest, goal):
-                return OUT_OF_WORK
+            share = FAIR_TRY if self._is_hopeless(latest, goal) else 1
             coarsen = not setbacks and latest.result.time is None
-            while self.spent + self._forecast(latest, blames, promised, coarsen) > self.work_budget:
+            left = share * self.work_budget - self.spent
+            while self._forecast(latest, blames, promised, coarsen) > left:
                 promised *= 1.3
                 if promised > max(0.7 * latest.error, goal):
                     return OUT_OF_WORK
@@ -155,7 +156,7 @@ class Refinement:
     def _is_hopeless(self, latest: Round, goal: float) -> bool:
         """Whether the better of the last two observed orders leaves the goal far out of reach."""
         # A grid that does not resolve the solution yet shows no order.
-        if self.spent < FAIR_TRY * self.work_budget or latest.estimate > 0.1:
+        if latest.estimate > 0.1:
             return False
         orders = [
             log(error / later) / log(more / unknowns)
@@ -164,7 +165,8 @@ class Refinement:
         ]
         if len(orders) < 2:
             return False
-        growth = exp(min(log(latest.grid_error / goal) / max(orders), 50))
+        order = min(max(orders), (self.degree + 1) / len(self.gradings))
+        growth = exp(min(log(latest.grid_error / goal) / order, 50))
         return latest.work(growth) > HOPELESS * self.work_budget
 
     def _forecast(self, latest: Round, blames: list[Array], target: float, coarsen: bool) -> float:
@@ -212,24 +214,42 @@ def solve_to_tolerance(setup: Setup, observer: Observer) -> Result:
     """A solution whose estimated relative L2 error meets the tolerance, or a `ShortfallError`."""
     refinement = Refinement(setup, observer)
     obstacle, tolerance = refinement.run(), refinement.tolerance
-    assert refinement.best is not None
-    result, estimate = refinement.best.result, refinement.best.estimate
-    if setup.tables.time and type(observer).frame is not Observer.frame:
+    best = refinement.best
+    assert best is not None
+    result, estimate = best.result, best.relative(best.final_error)
+    if setup.tables.time and observer.wants_frames:
         result = solve_on(result.setup, result.mesh, observer)
-    result.answer.details["accuracy"] = {
-        "estimate": estimate,
-        "tolerance": tolerance,
-        "rounds": refinement.rounds,
-    }
-    if setup.tables.time and refinement.step_tolerance is None:
-        result.notes.append("The estimate leaves out the error of the steps, which [time] sets.")
+    accuracy = {"estimate": estimate, "tolerance": tolerance, "rounds": refinement.rounds}
+    result.answer.details["accuracy"] = accuracy
+    if setup.tables.time:
+        accuracy["frames"] = best.estimate
+        if refinement.step_tolerance is None:
+            result.notes.append(
+                "The estimate leaves out the error of the steps, which [time] sets."
+            )
+        if estimate <= tolerance < accuracy["frames"]:
+            result.notes.append(
+                f"The end meets the tolerance, but for some earlier frame that is out of reach "
+                f"{obstacle}: its error is about {accuracy['frames']:.1e} of the largest frame."
+            )
     if estimate > tolerance:
-        hint = "; a curved edge is a staircase, so ask for less or use domain.map"
         raise ShortfallError(
             f"grid.tolerance: {tolerance:g} is out of reach {obstacle}; it reached an estimated "
-            f"error of {estimate:.1e} with {result.unknowns:,} unknowns"
-            + hint
-            * (refinement.smoothness is Smoothness.STAIRCASE),
+            f"error of {estimate:.1e} with {result.unknowns:,} unknowns. "
+            + _advice(refinement, obstacle, best.estimate),
             result,
         )
     return result
+
+
+def _advice(refinement: Refinement, obstacle: str | None, reached: float) -> str:
+    """What to type next."""
+    wish = 1.5 * reached / MARGIN
+    unit = 10.0 ** floor(log10(wish))
+    options = [f"grid.tolerance={ceil(wish / unit) * unit:.0e} to accept that"] * (wish < 0.5)
+    if obstacle == OUT_OF_WORK:
+        options.append(f"grid.max_unknowns={DEFAULT_UNKNOWNS} to go on for as long as it takes")
+    options.append("grid.cells=N for a grid of your own")
+    advice = f"Use --set {', or '.join(options)}"
+    is_cut = refinement.setup.domain.keep.names and refinement.smoothness is Smoothness.STAIRCASE
+    return advice + "; a curved keep is a staircase, which domain.map avoids" * bool(is_cut)

@@ -1,7 +1,7 @@
 """Compare a solution with a better one: how far off it is, and in which cells of which axis."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -78,6 +78,20 @@ class Comparison:
     """The same for the part of the reference that the cell is too wide to show."""
     better: list[Spline]
     work: Work
+
+    def or_worse(self, other: "Comparison", weight: float) -> "Comparison":
+        """With each error raised to `weight` times that of another time, where that is larger."""
+
+        def larger(own: list[Array], others: list[Array]) -> list[Array]:
+            return [np.maximum(a, weight * b) for a, b in zip(own, others, strict=True)]
+
+        return replace(
+            self,
+            difference=max(self.difference, weight * other.difference),
+            differences=larger(self.differences, other.differences),
+            unresolved=larger(self.unresolved, other.unresolved),
+            work=Work(self.work.once + other.work.once),
+        )
 
 
 def compare(result: Result, reference: Result) -> Comparison:

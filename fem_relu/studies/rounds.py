@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fem_relu.arrays import Array
-from fem_relu.assembly.field import norms
 from fem_relu.problem.driver import solve_on
 from fem_relu.problem.observer import Observer
 from fem_relu.problem.result import Result
 from fem_relu.problem.setup import Setup
-from fem_relu.solvers.transient.stepping import DECAY
-from fem_relu.studies.comparison import Comparison, compare, solution_of, spare_modes
+from fem_relu.studies.comparison import Comparison, spare_modes
+from fem_relu.studies.frames import Frames, Gap, measure_gap
 from fem_relu.studies.grading import Grading
 from fem_relu.studies.work import Work, work_of
 
@@ -21,17 +20,19 @@ TIGHTER = (10, 300, 1e4)
 
 @dataclass(eq=False)
 class Round:
-    """The errors are absolute, in L2."""
+    """The errors are absolute, in L2. In time they stand for the worst frame."""
 
     result: Result
-    comparison: Comparison
+    gap: Gap
     grid_error: float
     step_error: float
-    floor: float
-    """The least size that errors are set against, for a solution that has all but died away."""
-    drift: float
-    """How much the size has changed since t = 0. A level that moves is no mere offset."""
+    final_error: float
+    """That of grid and steps together at the end alone."""
     works: list[Work]
+
+    @property
+    def comparison(self) -> Comparison:
+        return self.gap.worst
 
     def work(self, unknowns: float = 1, steps: float = 1) -> float:
         """That of this round, or of one with that many times the unknowns and the steps."""
@@ -39,7 +40,7 @@ class Round:
 
     @property
     def size(self) -> float:
-        return max(self.comparison.size, self.floor)
+        return self.gap.size
 
     @property
     def error(self) -> float:
@@ -47,7 +48,10 @@ class Round:
 
     @property
     def estimate(self) -> float:
-        return self.error / (self.size or self.error) if self.error else 0.0
+        return self.relative(self.error)
+
+    def relative(self, error: float) -> float:
+        return error / (self.size or error) if error else 0.0
 
     def blames(self, gradings: Sequence[Grading]) -> list[Array]:
         """The grid's error, shared among the cells of each axis.
@@ -92,45 +96,24 @@ def solve_round(
     checker = setup
     if eigen := setup.tables.eigen:
         checker = _changed(setup, "eigen.count", eigen.count + spare_modes(len(gradings)))
-    peak = _Peak(observer)
-    result = solve_on(setup, setup.mesh(degree, [own.knots for own in gradings]), peak)
-    reference = solve_on(checker, checker.mesh(degree, reference_knots(gradings)), observer)
-    comparison = compare(result, reference)
-    works = [work_of(result), work_of(reference), comparison.work]
-    step_error = _step_error(result, step_tolerance, observer, works) if step_tolerance else 0.0
+    frames = Frames(setup, observer)
+    result = solve_on(setup, setup.mesh(degree, [own.knots for own in gradings]), frames)
+    mesh = checker.mesh(degree, reference_knots(gradings))
+    reference, gap = measure_gap(result, frames, checker, mesh)
+    works = [work_of(result), work_of(reference), gap.worst.work]
     # The reference has an error too: 2^-order of the one that is being measured.
     order = gradings[0].smooth_rate - 0.5
-    grid_error = comparison.difference / (1 - 0.5**order)
-    drift = abs(comparison.size - _size(peak.first)) if peak.first else 0.0
-    floor = DECAY * _size(peak.highest)
-    return Round(result, comparison, grid_error, step_error, floor, drift, works)
+    grid = np.array([gap.worst.difference, gap.final]) / (1 - 0.5**order)
+    steps = _step_errors(result, frames, step_tolerance, works) if step_tolerance else (0.0, 0.0)
+    return Round(result, gap, float(grid[0]), steps[0], float(np.hypot(grid[1], steps[1])), works)
 
 
-class _Peak(Observer):
-    """Keeps the first frame, and the one with the largest values."""
+def _step_errors(
+    result: Result, frames: Frames, tolerance: float, works: list[Work]
+) -> tuple[float, float]:
+    """The distance to a run with clearly more steps: in the worst frame, and at the end.
 
-    def __init__(self, observer: Observer) -> None:
-        self.observer, self.height = observer, 0.0
-        self.first: Result | None = None
-        self.highest: Result | None = None
-
-    def progress(self, label: str, fraction: float | None = None) -> None:
-        self.observer.progress(label, fraction)
-
-    def frame(self, result: Result) -> None:
-        self.first = self.first or result
-        if (height := np.abs(result.answer.state[0]).max()) > self.height:
-            self.height, self.highest = height, result
-
-
-def _size(result: Result | None) -> float:
-    return norms(result.mesh, solution_of(result), ["l2"])["l2"] if result else 0.0
-
-
-def _step_error(result: Result, tolerance: float, observer: Observer, works: list[Work]) -> float:
-    """The distance to a run with clearly more steps. Frames may force more than were needed.
-
-    Each run is added to the `works`.
+    Frames may force more steps than were needed. Each run is added to the `works`.
     """
 
     def steps(own: Result) -> int:
@@ -138,11 +121,11 @@ def _step_error(result: Result, tolerance: float, observer: Observer, works: lis
 
     for factor in TIGHTER:
         setup = _changed(result.setup, "time.tolerance", max(tolerance / factor, 1e-15))
-        careful = solve_on(setup, result.mesh, observer)
-        works.append(work_of(careful))
+        careful, gap = measure_gap(result, frames, setup, result.mesh)
+        works += [work_of(careful), gap.worst.work]
         if steps(careful) > 1.4 * steps(result):
             break
-    return compare(result, careful).difference / 0.8
+    return gap.worst.difference / 0.8, gap.final / 0.8
 
 
 def _changed(setup: Setup, key: str, value: float) -> Setup:

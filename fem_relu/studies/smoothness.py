@@ -25,12 +25,14 @@ class Smoothness(Enum):
 
 def smoothness_of(setup: Setup) -> Smoothness:
     scope, box = setup.scope, setup.domain.bounds
-    shapes = [
-        formula
-        for key, formula in scope.formulas.items()
-        if key.startswith(("domain.keep", *PRINCIPAL_KEYS))
-        or (key.startswith("constraint") and key.endswith("where"))
+    # A bound seldom acts at the edge of its region, but a value always does.
+    held = [
+        f"constraint[{index}].where"
+        for index, entry in enumerate(setup.tables.constraint)
+        if not entry.given("lower", "upper") or entry.given("integral")
     ]
+    keys = ("domain.keep", *PRINCIPAL_KEYS, *held)
+    shapes = [formula for key, formula in scope.formulas.items() if key.startswith(keys)]
     if find_jumps(shapes, box, kinks=False).curved:
         return Smoothness.STAIRCASE
     in_volume = [

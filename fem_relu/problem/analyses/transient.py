@@ -50,8 +50,7 @@ def run(setup: Setup, model: Model, system: System, observer: Observer) -> Answe
 
     def visit(moment: Moment) -> None:
         observer.progress("Steps in time", moment.time / timing.end)
-        # A frame that nobody looks at need not be built.
-        if moment.is_frame and type(observer).frame is not Observer.frame:
+        if moment.is_frame and observer.wants_frames:
             observer.frame(result_at(moment))
         history.add(moment.time, partial(result_at, moment))
 

@@ -5,7 +5,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from fem_relu.approximation import approximate, read_samples, sigmoid
+from fem_relu.approximation import approximate, read_samples, sigmoid, tables
 from fem_relu.cli import main
 from fem_relu.errors import InputError
 
@@ -138,3 +138,31 @@ def test_saved_weights_are_the_network_and_headings_stay_text(capsys):
 def test_bad_arguments_exit_with_2(capsys, arguments, message):
     status, text = run(capsys, "approximate", *arguments)
     assert (status, message in text) == (2, True)
+
+
+@pytest.mark.parametrize("columns", [None, ["t", "T"]])
+@pytest.mark.parametrize(
+    ("delimiter", "mark"), [(",", "."), (";", ","), (";", "."), ("\t", ","), ("  ", ".")]
+)
+@pytest.mark.parametrize(
+    "last", ["", "#9|1000|1", "9|1000|nan", "9|1000", "9|1000|1|2", "9|1000|1.234,5", "9|1000|1_0"]
+)
+def test_a_long_table_is_read_in_bulk_as_it_is_cell_by_cell(
+    columns, delimiter, mark, last, monkeypatch
+):
+    rows = [f"{n % 2}|{n // 2 / 8}|{np.sin(n // 2)}".replace(".", mark) for n in range(400)]
+    path = saved("\n".join(["Run 7", "k|t|T", *rows, last, ""]).replace("|", delimiter))
+
+    def outcome():
+        try:
+            samples = read_samples(path, columns)
+        except InputError as error:
+            return str(error)
+        return {name: x.tolist() for name, x in samples.positions.items()}, samples.values.tolist()
+
+    with monkeypatch.context() as patch:
+        if not last:
+            patch.setattr(tables, "_cell_by_cell", None)
+        in_bulk = outcome()
+    monkeypatch.setattr(tables, "_in_bulk", lambda *arguments: None)
+    assert in_bulk == outcome()

@@ -6,8 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fem_relu.approximation import approximate
+from fem_relu.approximation.banded import solve_banded_along
+from fem_relu.approximation.splines import interpolating_axis
 from fem_relu.basis import Axis, Space, Spline
-from fem_relu.basis.scattered import KERNEL_POINTS, evaluate_compiled, evaluate_scattered
+from fem_relu.basis.scattered import (
+    KERNEL_POINTS,
+    evaluate_compiled,
+    evaluate_scattered,
+    interpolate_compiled,
+)
 from fem_relu.errors import InputError
 
 
@@ -61,3 +69,18 @@ def test_few_points_load_no_compiler():
         "assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@given(st.integers(2, 10), st.integers(11, 300), st.integers(0, 99))
+def test_elimination_without_pivoting_equals_the_banded_solve(degree, count, seed):
+    random = np.random.default_rng(seed)
+    x = np.cumsum(10 ** random.uniform(-1, 0, count))
+    axis, values = interpolating_axis(x, degree, "x"), random.normal(size=(count, 2))
+    plain = solve_banded_along(axis.matrix(x), values, 0)
+    assert np.abs(interpolate_compiled(axis, x, values) - plain).max() < 1e-9 * np.abs(plain).max()
+
+
+def test_a_long_unsorted_cubic_is_reproduced():
+    x = np.random.default_rng(0).permutation(np.linspace(0, 1, KERNEL_POINTS) ** 1.5)
+    cubic = approximate(x**3 - x, points=x, degree=3)
+    assert cubic([0.1, 0.75]) == pytest.approx([-0.099, -0.328125], abs=1e-13)

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from fem_relu.approximation.activations import ACTIVATIONS
 from fem_relu.approximation.banded import solve_banded_along
 from fem_relu.approximation.expansion import Expansion
-from fem_relu.approximation.functions import BoxLike, PointsLike, by_axis, require_room
+from fem_relu.approximation.functions import BoxLike, Function, PointsLike, by_axis, require_room
 from fem_relu.approximation.local_bases import (
     ActivationBasis,
     HeavisideBasis,
@@ -15,7 +15,7 @@ from fem_relu.approximation.local_bases import (
     SoftSwishOperatorBasis,
 )
 from fem_relu.approximation.samples import Samples
-from fem_relu.approximation.sources import Sampling, Source, resolve
+from fem_relu.approximation.sources import Source, resolve
 from fem_relu.approximation.splines import hinge_approximant, interpolating_axis, relu_interpolant
 from fem_relu.arrays import Array
 from fem_relu.basis import Axis, Spline
@@ -58,14 +58,13 @@ def approximate(
     >>> print(approximate([4, 0, 1], points=[2, 0, 1])(1.5))
     2.5
     """
-    return fit(resolve(source, box, cells, points), basis, degree)
+    return fit(*resolve(source, box, cells, points), basis, degree)
 
 
-def fit(data: Sampling | Samples, basis: str, degree: int) -> Approximant:
+def fit(samples: Samples, function: Function | None, basis: str, degree: int) -> Approximant:
     _check_basis(basis, degree)
-    samples = data if isinstance(data, Samples) else data.samples
     if basis == "hinge":
-        return hinge_approximant(samples, None if isinstance(data, Samples) else data.function)
+        return hinge_approximant(samples, function)
     if basis == "relu":
         return relu_interpolant(samples, degree)
     return Expansion.fitting(list(map(_LOCAL_BASES[basis], samples.space)), samples.values)

@@ -1,8 +1,6 @@
 """Turn what a user gives, a formula, a callable, an array or a file, into samples on a grid."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -29,18 +27,6 @@ DEFAULT_CELLS = 20
 FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".npy")
 
 
-@dataclass(frozen=True)
-class Sampling:
-    """A function, and the positions along each axis at which it is to be sampled."""
-
-    function: Function
-    positions: dict[str, Array]
-
-    @cached_property
-    def samples(self) -> Samples:
-        return Samples(self.positions, self.function.on_grid(list(self.positions.values())).copy())
-
-
 def is_file(source: Source) -> bool:
     """A string is a formula, unless it ends like the name of a data file."""
     return isinstance(source, Path) or (
@@ -57,26 +43,26 @@ def resolve(
     box: BoxLike | None = None,
     cells: int | Sequence[int] | None = None,
     points: str | PointsLike | None = None,
-) -> Sampling | Samples:
-    """The source with its grid. An argument that would have no effect is an error."""
+) -> tuple[Samples, Function | None]:
+    """The samples, and the function if there is one. An argument with no effect is an error."""
     if is_file(source):
         source = (read_samples if is_table(source) else _read_array)(Path(str(source)))
     if isinstance(source, Samples):
         _refuse("the samples bring their own points", box=box, cells=cells, points=points)
-        return source
+        return source, None
     spacing = "equispaced" if points is None else points
     if not isinstance(spacing, str):
         _refuse("the points are given", box=box, cells=cells)
     if not isinstance(source, str) and not callable(source):
         _refuse("the array's shape gives the cells", cells=cells)
-        return _samples_of_array(real_array(source, "values"), box, spacing)
+        return _samples_of_array(real_array(source, "values"), box, spacing), None
     if isinstance(spacing, str):
         function = as_function(source, box)
-        cells = DEFAULT_CELLS if cells is None else cells
-        return Sampling(function, spaced_points(function.box, cells, spacing))
-    positions = given_points(spacing)
-    spanned = {name: (x[0], x[-1]) for name, x in positions.items()}
-    return Sampling(as_function(source, spanned), positions)
+        positions = spaced_points(function.box, DEFAULT_CELLS if cells is None else cells, spacing)
+    else:
+        positions = given_points(spacing)
+        function = as_function(source, {name: (x[0], x[-1]) for name, x in positions.items()})
+    return Samples(positions, function.on_grid(list(positions.values())).copy()), function
 
 
 def as_function(source: str | Callable[..., Any], box: BoxLike | None) -> Function:

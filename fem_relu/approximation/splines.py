@@ -1,5 +1,6 @@
 """Approximation by powers of ReLU: interpolation, and Bessi's ReLU-Hinge construction."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -10,7 +11,8 @@ from fem_relu.approximation.functions import Function
 from fem_relu.approximation.samples import Samples, require_finite
 from fem_relu.arrays import Array, Sparse
 from fem_relu.basis import Axis, Space, Spline, apply
-from fem_relu.basis.tensor import from_rows, open_grid
+from fem_relu.basis.scattered import KERNEL_POINTS, interpolate_compiled
+from fem_relu.basis.tensor import from_rows, open_grid, solve_along
 from fem_relu.errors import InputError
 from fem_relu.expressions import derivative, evaluate, symbol
 from fem_relu.expressions.jumps import find_jumps
@@ -42,7 +44,10 @@ def relu_interpolant(samples: Samples, degree: int) -> Spline:
     values = samples.values
     if degree > 1:
         for index, (axis, x) in enumerate(zip(axes, samples.positions.values(), strict=True)):
-            values = solve_banded_along(axis.matrix(x), values, index)
+            if len(x) < KERNEL_POINTS:
+                values = solve_banded_along(axis.matrix(x), values, index)
+            else:
+                values = solve_along(partial(interpolate_compiled, axis, x), values, index)
     return Spline(Space(axes), np.ascontiguousarray(values))
 
 

@@ -6,7 +6,9 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from fem_relu.approximation.samples import Samples
 from fem_relu.errors import InputError, suggestion
@@ -61,14 +63,8 @@ def read_samples(
 def _samples(lines: list[str], columns: Sequence[str] | None, decimal: str | None) -> Samples:
     head = list(islice((line for line in lines if line.strip()), LINES_TO_JUDGE))
     delimiter = max(DELIMITERS, key=lambda mark: _merit(_split(head, mark)))
-    headings, rows = _separate_heading(_split(lines, delimiter))
-    chosen = _choose(headings, rows, columns)
-    names = _names([headings[index] for index in chosen])
-    rows = [_Row(row.line, [row.cells[index] for index in chosen]) for row in rows]
-    mark = decimal or _decimal_mark(rows, delimiter)
-    *coordinates, values = (
-        [_number(row.cells[index], mark, row.line, name) for row in rows]
-        for index, name in enumerate(names)
+    names, (*coordinates, values) = _in_bulk(lines, delimiter, columns, decimal) or _cell_by_cell(
+        lines, delimiter, columns, decimal
     )
     try:
         return Samples.from_rows(dict(zip(names, coordinates, strict=False)), values, names[-1])
@@ -76,6 +72,50 @@ def _samples(lines: list[str], columns: Sequence[str] | None, decimal: str | Non
         axes = ", ".join(names[:-1])
         hint = f" (read as {names[-1]} against {axes}; --columns picks others)"
         raise InputError(f"{error}{hint * (len(names) > 2)}") from None
+
+
+def _in_bulk(
+    lines: list[str], delimiter: str, columns: Sequence[str] | None, decimal: str | None
+) -> tuple[list[str], list[Any]] | None:
+    """The names and numbers of a long table that goes on as it begins, and else None."""
+    if len(lines) <= LINES_TO_JUDGE:
+        return None
+    try:
+        headings, rows = _separate_heading(_split(lines[:LINES_TO_JUDGE], delimiter))
+        chosen = _choose(headings, rows, columns)
+        mark = decimal or _decimal_mark(_picked(rows, chosen), delimiter)
+        body = "\n".join(lines[rows[0].line - 1 :])
+        if "#" in body or (mark is None and delimiter == ";"):
+            return None
+        if mark == ",":
+            body = body.replace(".", "?").replace(",", ".")
+        # Only a choice by name makes it safe to pass over what a column holds further down.
+        kinds = [("", "U1" if columns and i not in chosen else float) for i in range(len(headings))]
+        table = np.loadtxt(body.split("\n"), kinds, None, delimiter.strip(" ") or None, ndmin=1)
+    except ValueError:
+        return None
+    numbers = [table[f"f{index}"] for index in chosen]
+    if not all(np.isfinite(own).all() for own in numbers):
+        return None
+    return _names([headings[index] for index in chosen]), numbers
+
+
+def _cell_by_cell(
+    lines: list[str], delimiter: str, columns: Sequence[str] | None, decimal: str | None
+) -> tuple[list[str], list[Any]]:
+    """The same for any table, twenty times more slowly. It names the line of a fault."""
+    headings, rows = _separate_heading(_split(lines, delimiter))
+    chosen = _choose(headings, rows, columns)
+    names, rows = _names([headings[index] for index in chosen]), _picked(rows, chosen)
+    mark = decimal or _decimal_mark(rows, delimiter) or "."
+    return names, [
+        [_number(row.cells[index], mark, row.line, name) for row in rows]
+        for index, name in enumerate(names)
+    ]
+
+
+def _picked(rows: list[_Row], chosen: list[int]) -> list[_Row]:
+    return [_Row(row.line, [row.cells[index] for index in chosen]) for row in rows]
 
 
 def _split(lines: list[str], delimiter: str) -> list[_Row]:
@@ -168,7 +208,7 @@ def _names(headings: list[str]) -> list[str]:
     return [*("xyz"[:axes] if axes <= 3 else (f"x{n + 1}" for n in range(axes))), "f"]
 
 
-def _decimal_mark(rows: list[_Row], delimiter: str) -> str:
+def _decimal_mark(rows: list[_Row], delimiter: str) -> str | None:
     """The mark that the first telling number has. With none, 1,234 could be either."""
     doubtful = None
     for line, cells in rows:
@@ -184,7 +224,7 @@ def _decimal_mark(rows: list[_Row], delimiter: str) -> str:
             f"line {doubtful[0]}: {doubtful[1]} may have decimals or thousands; "
             "say which mark is the decimal one, with --decimal . or --decimal ,"
         )
-    return "."
+    return None
 
 
 def _number(text: str, mark: str, line: int, column: str) -> float:

@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from fem_relu.arrays import Array
+from fem_relu.basis.axis import Axis
 from fem_relu.basis.space import Space
 from fem_relu.parallel import for_each, in_parallel, split
 
@@ -82,6 +83,18 @@ def evaluate_compiled(
 
     for_each(evaluate, split(len(result), len(result) // KERNEL_CHUNK))
     return result
+
+
+def interpolate_compiled(axis: Axis, x: Array, values: Array) -> Array:
+    """The coefficients that give columns of values at increasing x, one in each function's span."""
+    from fem_relu.basis import scattered_kernels as kernels
+
+    starts, knots = np.zeros(len(x), np.uint64), axis.knot_vector
+    factors = np.empty((-(-len(x) // kernels.BLOCK), axis.degree + 1, kernels.BLOCK))
+    buckets, options = kernels.fill_buckets(knots, axis.degree), (axis.degree, 0, False)
+    kernels.add_axis(_read_only(x), knots, buckets, options, (1, 0), starts, factors)
+    kernels.eliminate(starts, factors, coefficients := np.array(values, float, order="C"))
+    return coefficients
 
 
 def _read_only(array: Array) -> Array:

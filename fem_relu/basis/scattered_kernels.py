@@ -125,3 +125,29 @@ def contract(
         for p in range(count):
             out[block * BLOCK + p] = sums[1, p]
             sums[1, p] = 0.0
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def eliminate(starts: Array, factors: Array, values: Array) -> None:
+    """Solve in place for the coefficients that give `values`, in columns, at increasing points.
+
+    The matrix is totally positive, so it needs no pivoting. Each row
+    starts no sooner than the one before, so nothing fills in.
+    """
+    width, first = factors.shape[1], starts.view(np.int64)
+    for i in range(len(values)):
+        block, p = divmod(i, BLOCK)
+        for j in range(first[i], i):
+            other, q = divmod(j, BLOCK)
+            share = factors[block, j - first[i], p] / factors[other, j - first[j], q]
+            for k in range(j + 1, first[j] + width):
+                factors[block, k - first[i], p] -= share * factors[other, k - first[j], q]
+            for column in range(values.shape[1]):
+                values[i, column] -= share * values[j, column]
+    for i in range(len(values) - 1, -1, -1):
+        block, p = divmod(i, BLOCK)
+        for column in range(values.shape[1]):
+            rest = values[i, column]
+            for k in range(i + 1, first[i] + width):
+                rest -= factors[block, k - first[i], p] * values[k, column]
+            values[i, column] = rest / factors[block, i - first[i], p]

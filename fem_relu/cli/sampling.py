@@ -8,8 +8,14 @@ import typer
 from fem_relu.errors import InputError
 
 if TYPE_CHECKING:
-    from fem_relu.approximation import Samples
-    from fem_relu.approximation.sources import Sampling
+    from fem_relu.approximation import Function, Samples
+
+
+def _basis_names() -> list[str]:
+    from fem_relu.approximation import BASES
+
+    return list(BASES)
+
 
 SourceArgument = Annotated[
     str,
@@ -41,6 +47,7 @@ BasisOption = Annotated[
         metavar="NAME",
         help="relu, hinge, heaviside, sigmoid, softplus, swish, softswish, softswish-operator, "
         "or a smooth one as Bessi builds it: paper-sigmoid and so on.",
+        autocompletion=_basis_names,
     ),
 ]
 DegreeOption = Annotated[int, typer.Option("--degree", metavar="K", help="The power of ReLU.")]
@@ -63,7 +70,7 @@ def read_source(
     points: list[str] | None,
     columns: str | None,
     decimal: str | None,
-) -> "Sampling | Samples":
+) -> "tuple[Samples, Function | None]":
     from fem_relu.approximation import read_samples
     from fem_relu.approximation.sources import is_table, resolve
 

@@ -1,7 +1,6 @@
 """An approximant's weights, and a picture of it with its error."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,44 +8,32 @@ from fem_relu.approximation import Approximant, Function, Samples
 from fem_relu.arrays import Array
 from fem_relu.basis import Spline
 from fem_relu.basis.tensor import open_grid
-from fem_relu.export.files import written_whole
+from fem_relu.errors import describe_point
+from fem_relu.export.files import write_bytes, written_whole
 from fem_relu.export.network import network_of, write_onnx
+from fem_relu.export.painter import Painter
+from fem_relu.export.sheets import Curves, Pixels, Row, Sheet
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-CURVE_POINTS, MAP_POINTS = 2001, 301
-MOST_MARKERS = 101
+CURVE_POINTS, PIXELS = 2001, 400
+ERROR = "approximant - function"
 
 
 def write_approximant(
-    approximant: Approximant,
-    samples: Samples,
-    function: Function | None,
-    title: str,
-    stem: Path,
-    onnx: bool = False,
+    approximant: Approximant, sheet: Sheet, stem: Path, paint: Painter, onnx: bool = False
 ) -> list[Path]:
     """Write the picture, the weights and, if asked, the ONNX network. Return their paths."""
-    import matplotlib
-    from matplotlib.figure import Figure
-
     picture, weights, network = (Path(f"{stem}.{suffix}") for suffix in ("png", "npz", "onnx"))
+    painted = paint([sheet])
     if onnx:
         assert isinstance(approximant, Spline)
         write_onnx(approximant, network)
     with written_whole(weights) as draft:
-        np.savez(draft, **weight_arrays(approximant))  # type: ignore[arg-type]
-    with matplotlib.rc_context({"text.parse_math": False}), written_whole(picture) as draft:
-        count = 1 if function is None else 2
-        figure = Figure((5.2 * count + 0.8, 4.2), layout="constrained")
-        draw(list(figure.subplots(1, count, squeeze=False)[0]), approximant, samples, function)
-        figure.suptitle(title)
-        figure.savefig(draft, dpi=120)
+        np.savez(draft, **_weights(approximant))  # type: ignore[arg-type]
+    write_bytes(painted()[0], picture)
     return [picture, weights, network][: 2 + onnx]
 
 
-def weight_arrays(approximant: Approximant) -> dict[str, Array]:
+def _weights(approximant: Approximant) -> dict[str, Array]:
     if isinstance(approximant, Spline):
         return network_of(approximant).arrays()
     arrays = {"names": np.array(approximant.space.names), "weights": approximant.weights()}
@@ -56,62 +43,35 @@ def weight_arrays(approximant: Approximant) -> dict[str, Array]:
     return arrays
 
 
-def draw(
-    panels: "list[Axes]", approximant: Approximant, samples: Samples, function: Function | None
-) -> None:
-    """The approximant in the first panel, and its error in the second, if there is one.
-
-    Past two axes, the picture is a slice through the middle of the box.
-    """
+def approximant_sheet(
+    approximant: Approximant, samples: Samples, function: Function | None, title: str
+) -> Sheet:
+    """The approximant and, if there is a function, its error. Past two axes, a middle slice."""
     if approximant.space.dimension == 1:
-        _draw_curves(panels, approximant, samples, function)
-    else:
-        _draw_maps(panels, approximant, samples, function)
-    for panel in panels:
-        panel.locator_params(axis="x", nbins=5)
+        return Sheet(title, curves=_curves(approximant, samples, function))
+    return Sheet(title, rows=_rows(approximant, samples.name, function))
 
 
-def _draw_curves(
-    panels: "list[Axes]", approximant: Approximant, samples: Samples, function: Function | None
-) -> None:
-    ((name, nodes),) = samples.positions.items()
+def _curves(approximant: Approximant, samples: Samples, function: Function | None) -> list[Curves]:
+    ((label, nodes),) = samples.positions.items()
     x = np.union1d(np.linspace(nodes[0], nodes[-1], CURVE_POINTS), nodes)
-    values = approximant(x)
-    if function is not None:
-        exact = function.unchecked(x)
-        panels[0].plot(x, exact, color="0.75", linewidth=3, label="function")
-    panels[0].plot(x, values, color="C0", linewidth=1.2, label="approximant")
-    if len(nodes) <= MOST_MARKERS:
-        panels[0].plot(nodes, samples.values, "o", color="C1", markersize=3.5, label="samples")
-    panels[0].set(xlabel=name, ylabel=samples.name)
-    low, high = panels[0].get_ylim()
-    panels[0].set_ylim(low, high + 0.12 * (high - low))
-    panels[0].legend(frameon=False, fontsize="small", loc="upper center", ncols=3, columnspacing=1)
-    for panel in panels[1:]:
-        panel.plot(x, values - exact, color="C3", linewidth=1)
-        panel.set(xlabel=name, ylabel="approximant - function")
+    values, exact = approximant(x), [] if function is None else [function.unchecked(x)]
+    whole = Curves(samples.name, label, x, {"approximant": values}, exact, (nodes, samples.values))
+    return [whole, *(Curves(ERROR, label, x, {ERROR: values - own}) for own in exact)]
 
 
-def _draw_maps(
-    panels: "list[Axes]", approximant: Approximant, samples: Samples, function: Function | None
-) -> None:
+def _rows(approximant: Approximant, name: str, function: Function | None) -> list[Row]:
     first, second, *others = approximant.space
-    x, y = (np.linspace(axis.start, axis.end, MAP_POINTS) for axis in (first, second))
+    x, y = (np.linspace(axis.start, axis.end, PIXELS + 1) for axis in (first, second))
     middle = {axis.name: axis.start + axis.length / 2 for axis in others}
-    grid = open_grid([x, y, *([place] for place in middle.values())])
-    layers: list[tuple[Array, str, dict]] = [(approximant(*grid), samples.name, {})]
+    grid = open_grid([(x[1:] + x[:-1]) / 2, (y[1:] + y[:-1]) / 2, *([z] for z in middle.values())])
+
+    def panels(title: str, values: Array) -> list[Pixels]:
+        title = ", ".join(filter(None, [title, describe_point(middle)]))
+        labels, values = [first.name, second.name], values.reshape(PIXELS, PIXELS)
+        return [Pixels(title, labels, x, y, values, are_lengths=False)]
+
+    rows = [Row("field", panels(name, values := approximant(*grid)))]
     if function is not None:
-        error = layers[0][0] - function.unchecked(*grid)
-        size = np.nanmax(np.abs(error))
-        layers += [(error, "approximant - function", {"cmap": "RdBu_r", "clim": (-size, size)})]
-    for panel, (values, label, style) in zip(panels, layers, strict=False):
-        image = panel.imshow(
-            values.reshape(MAP_POINTS, MAP_POINTS).T,
-            origin="lower",
-            extent=(first.start, first.end, second.start, second.end),
-            aspect="auto",
-            **style,
-        )
-        panel.figure.colorbar(image, ax=panel, label=label)
-        panel.set(xlabel=first.name, ylabel=second.name)
-        panel.set_title(", ".join(f"{name} = {place:g}" for name, place in middle.items()))
+        rows.append(Row("error", panels(ERROR, values - function.unchecked(*grid))))
+    return rows

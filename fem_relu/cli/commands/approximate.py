@@ -1,5 +1,3 @@
-"""fem-relu approximate"""
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +7,7 @@ from fem_relu.cli import sampling
 from fem_relu.cli.options import DEFAULT_OUT, JsonOption, NoFilesOption, OutOption
 from fem_relu.cli.terminal import say, show, show_json, show_table
 from fem_relu.errors import InputError, describe_point
+from fem_relu.export.painter import painting
 
 if TYPE_CHECKING:
     from fem_relu.approximation import Approximant, Function
@@ -45,35 +44,34 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Interpolate a formula or a file of samples with an activation basis."""
-    from fem_relu.approximation import Samples
-    from fem_relu.approximation.methods import fit
-    from fem_relu.approximation.sources import is_file
-    from fem_relu.export.approximant import write_approximant
-    from fem_relu.export.files import prepare_folder
-
     if onnx and (no_files or basis not in ("relu", "hinge")):
         raise InputError("--onnx needs the basis relu or hinge, and cannot go with --no-files")
-    data = sampling.read_source(source, box, cells, points, columns, decimal)
-    function = None if isinstance(data, Samples) else data.function
-    if norm and function is None:
-        raise InputError("--norm: samples do not tell the error between them; give a formula")
-    if not no_files:
-        prepare_folder(out)
-    approximant = fit(data, basis, degree)
-    samples = data if isinstance(data, Samples) else data.samples
-    summary: dict[str, Any] = {
-        **sampling.outline(samples),
-        "integral": approximant.integral(),
-        "values": [_value(approximant, text) for text in at or ()],
-        "errors": {} if function is None else _errors(function, approximant, norm or []),
-        "moduli": {} if modulus is None else _moduli(function or approximant, modulus),
-        "files": [],
-    }
-    title = sampling.describe(samples, basis, degree)
-    if not no_files:
-        stem = out / f"{Path(source).stem if is_file(source) else 'formula'}-{basis}"
-        files = write_approximant(approximant, samples, function, title, stem, onnx)
-        summary["files"] = list(map(str, files))
+    with painting(not no_files) as paint:
+        from fem_relu.approximation.methods import fit
+        from fem_relu.approximation.sources import is_file
+        from fem_relu.export.approximant import approximant_sheet, write_approximant
+        from fem_relu.export.files import prepare_folder
+
+        samples, function = sampling.read_source(source, box, cells, points, columns, decimal)
+        if norm and function is None:
+            raise InputError("--norm: samples do not tell the error between them; give a formula")
+        if not no_files:
+            prepare_folder(out)
+        approximant = fit(samples, function, basis, degree)
+        summary: dict[str, Any] = {
+            **sampling.outline(samples),
+            "integral": approximant.integral(),
+            "values": [_value(approximant, text) for text in at or ()],
+            "errors": {} if function is None else _errors(function, approximant, norm or []),
+            "moduli": {} if modulus is None else _moduli(function or approximant, modulus),
+            "files": [],
+        }
+        title = sampling.describe(samples, basis, degree)
+        if not no_files:
+            stem = out / f"{Path(source).stem if is_file(source) else 'formula'}-{basis}"
+            sheet = approximant_sheet(approximant, samples, function, title)
+            files = write_approximant(approximant, sheet, stem, paint, onnx)
+            summary["files"] = list(map(str, files))
     if as_json:
         show_json(summary)
         return

@@ -1,5 +1,3 @@
-"""fem-relu integrate"""
-
 from contextlib import suppress
 
 from fem_relu.cli import sampling
@@ -20,17 +18,15 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Integrate a formula or a file of samples with an activation basis."""
-    from fem_relu.approximation import Samples
     from fem_relu.approximation.methods import fit
     from fem_relu.approximation.norms import gauss_integral
 
-    data = sampling.read_source(source, box, cells, points, columns, decimal)
-    integral, error = fit(data, basis, degree).integral(), None
-    samples = data if isinstance(data, Samples) else data.samples
-    if not isinstance(data, Samples):
+    samples, function = sampling.read_source(source, box, cells, points, columns, decimal)
+    integral, error = fit(samples, function, basis, degree).integral(), None
+    if function is not None:
         # The finer rule may be too large, or may land where the formula is 0/0.
         with suppress(InputError):
-            finer = gauss_integral(data.function, list(data.positions.values()), degree)
+            finer = gauss_integral(function, list(samples.positions.values()), degree)
             error = abs(integral - finer)
     if as_json:
         show_json({"integral": integral, "estimated_error": error, **sampling.outline(samples)})

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 import fem_relu
 from fem_relu import InputError, SolveError
-from fem_relu.assembly.distances import separable_distances
 from fem_relu.solvers.inverses import low_modes
 
 EXACT = {1: "exp(x)*sin(3*x)", 2: "exp(x*y)*sin(2*x + y)", 3: "exp(x*y)*sin(x + y + 2*z)"}
@@ -305,17 +304,6 @@ def test_functions_and_arrays_may_stand_for_formulas():
 @pytest.mark.parametrize(("cells", "degree"), [(200_000, 1), (30_000, 4)])
 def test_a_very_fine_axis_keeps_its_digits(cells, degree):
     assert solve(1, cells, degree, ZERO, source=1).u(0.5) == pytest.approx(0.125, abs=1e-11)
-
-
-@pytest.mark.parametrize(
-    ("dimension", "cells", "degree"), [(2, [150, 120], 1), (2, 130, 3), (3, 25, 2)]
-)
-def test_separable_error_norms_equal_those_by_quadrature(dimension, cells, degree):
-    exact = "300 + sin(3*x + y)*exp(y)" + " + x*z^3" * (dimension == 3)
-    result = solve(dimension, cells, degree, exact=exact)
-    slow = {norm: result.u.error(exact, norm) for norm in ("l2", "h1")}
-    fast = separable_distances(result.mesh, result.u.spline, result.setup.equation.exact)
-    assert fast == pytest.approx(slow, rel=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from math import hypot
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ from numpy.typing import ArrayLike
 
 from fem_relu.arrays import Array
 from fem_relu.assembly.collapse import single_valued, with_limits
+from fem_relu.assembly.distances import distances
 from fem_relu.assembly.extremes import maximum
 from fem_relu.assembly.forms import Measure, dx
 from fem_relu.assembly.loads import integrate
 from fem_relu.assembly.mesh import Mesh
 from fem_relu.basis import Spline
 from fem_relu.errors import InputError, describe_point
-from fem_relu.expressions import ZERO, Algebra, Expression, Points, evaluate
+from fem_relu.expressions import ZERO, Algebra, Expression, Operation, Points, evaluate
 from fem_relu.expressions.jumps import cut_at_jumps
 
 NORMS = ("l2", "h1", "max")
@@ -125,14 +127,36 @@ def norms(
     """Norms of a scalar or a vector, as true integrals. "h1" is the L2 norm of the gradient."""
     if unknown := set(kinds) - set(NORMS):
         raise InputError(f"unknown norm {unknown.pop()!r}; choose from {', '.join(NORMS)}")
-    domain, components = mesh.domain, [single_valued(mesh, part) for part in components]
-    squares = {"l2": sum((part**2 for part in components), ZERO)}
+    components = [single_valued(mesh, part) for part in components]
+    square = sum((part**2 for part in components), ZERO)
+    found = {}
+    if integrals := [kind for kind in kinds if kind != "max"]:
+        found = _by_axes(mesh, components) or _by_points(mesh, components, square, integrals)
+    if "max" in kinds:
+        found["max"] = maximum(mesh, square, digits=2) ** 0.5
+    return found
+
+
+def _by_axes(mesh: Mesh, components: Sequence[Expression]) -> dict[str, float] | None:
+    """Both integral norms, if each component is a spline less a function of low rank."""
+    found = []
+    for part in components:
+        is_difference = isinstance(part, Operation) and part.name == "-"
+        spline, exact = part.operands if is_difference else (part, ZERO)
+        if not isinstance(spline, Spline) or spline.space is not mesh.space or any(spline.orders):
+            return None
+        if (own := distances(mesh, spline, exact)) is None:
+            return None
+        found.append(own)
+    return {kind: hypot(*(own[kind] for own in found)) for kind in found[0]}
+
+
+def _by_points(
+    mesh: Mesh, components: Sequence[Expression], square: Expression, kinds: Sequence[str]
+) -> dict[str, float]:
+    domain, squares = mesh.domain, {"l2": square}
     if "h1" in kinds:
         slopes = [domain.diff(part, name) for part in components for name in domain.physical]
         squares["h1"] = sum((slope**2 for slope in slopes), ZERO)
-    wanted = [kind for kind in kinds if kind in squares]
-    integrals = integrate(mesh, [squares[kind] for kind in wanted])
-    found = {kind: value**0.5 for kind, value in zip(wanted, integrals, strict=True)}
-    if "max" in kinds:
-        found["max"] = maximum(mesh, squares["l2"], digits=2) ** 0.5
-    return found
+    integrals = integrate(mesh, [squares[kind] for kind in kinds])
+    return {kind: value**0.5 for kind, value in zip(kinds, integrals, strict=True)}

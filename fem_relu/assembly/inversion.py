@@ -1,7 +1,7 @@
 """From physical points back to the box, by Newton's method."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import Any
 
@@ -10,13 +10,15 @@ import numpy as np
 from fem_relu.arrays import Array
 from fem_relu.expressions import Expression, Points, Program
 from fem_relu.expressions.jumps import Box
-from fem_relu.parallel import in_parallel, split
+from fem_relu.parallel import free_workers, in_parallel, split
 
 NEWTON_STEPS = 40
 STARTS = ([1], [2, 3, 4, 6, 8, 16, 32])
 """The ranks, by distance, of the survey points to start from: first for all, then for the rest."""
 SURVEY_POINTS = 2**14
-PIECE = 2**14
+PIECE, BUCKETS = 2**16, 2**15
+BULGE = 1.1
+"""Room for the cells of the survey to be curved."""
 INSIDE = 1e-9
 """How far from the domain, as a share of its size, a point may lie and still be in it."""
 OVERLAP = 1e-4
@@ -44,6 +46,7 @@ class Inversion:
         self.reach = float(np.ptp(self.images.reshape(len(box), -1), axis=1).max())
         # Far from the origin, the coordinates' own rounding sets the floor.
         self.noise = 4 * float(np.spacing(max(self.reach, np.abs(self.images).max())))
+        self.slack = max(INSIDE * self.reach, self.noise)
 
     def _at(self, program: Program, places: Array) -> Array:
         values = program(Points(dict(zip(self.names, places, strict=True))))
@@ -53,21 +56,60 @@ class Inversion:
         """The box's coordinates of physical points, and whether each point is in the domain."""
         targets = np.stack(np.broadcast_arrays(*coordinates))
         shape, targets = targets.shape[1:], targets.reshape(len(targets), -1)
-        tree, runs = self._tree, split(targets.shape[1], targets.shape[1] // PIECE)
-        pieces = list(in_parallel(lambda run: self._locate(targets[:, run], *tree), runs))
+        count = targets.shape[1]
+        locate = partial(self._locate, *self._tree)
+        if count > 4 * BUCKETS:
+            locate = partial(self._locate_many, *self._buckets)
+        pieces = list(in_parallel(locate, np.array_split(targets, 1 + count // PIECE, axis=1)))
         places, inside = (np.concatenate(own, axis=-1) for own in zip(*pieces, strict=True))
         return [own.reshape(shape) for own in places], inside.reshape(shape)
 
     @cached_property
-    def _tree(self) -> tuple:
+    def _tree(self) -> tuple[Any, float]:
         """The survey's images, and the farthest that a point of the domain can be from them all."""
         from scipy.spatial import KDTree
 
-        steps = (np.diff(self.images, axis=1 + index) for index in range(len(self.names)))
-        gap = sum(np.linalg.norm(step, axis=0).max() for step in steps)
-        return KDTree(self.images.reshape(len(self.names), -1).T, 32, False), gap
+        size, count = self.grid.shape[:2]
+        places, images = self.grid.reshape(size, -1), self.images.reshape(size, -1)
+        # From the middle of its cell, any point is reached by half a step along each axis.
+        halves = np.zeros((2, size, places.shape[1]))
+        for side, index in product((0, 1), range(size)):
+            faces = places + (side - 0.5) / count * self.lengths * np.eye(size)[:, [index]]
+            moved = self._at(self._position, faces.clip(self.low, self.high))
+            halves[side, index] = np.linalg.norm(moved - images, axis=0)
+        gap = BULGE * np.nan_to_num(halves, posinf=0).max(axis=0).sum(axis=0).max()
+        return KDTree(images.T, 32, False), gap
 
-    def _locate(self, targets: Array, tree: Any, gap: float) -> tuple[Array, Array]:
+    @cached_property
+    def _buckets(self) -> tuple[Array, Array, Array]:
+        """A grid over space: its corner, its spacing, and the nearest survey point to each node.
+
+        That is -1 where no point of the domain can round to the node.
+        """
+        (tree, gap), size = self._tree, len(self.names)
+        count, corner = max(2, round(BUCKETS ** (1 / size))), tree.mins - gap
+        spacing = (tree.maxes + gap - corner) / (count - 1)
+        nodes = corner + spacing * np.moveaxis(np.indices([count] * size), 0, -1)
+        reach = gap + np.linalg.norm(spacing) / 2
+        nearest = tree.query(nodes, distance_upper_bound=reach, workers=free_workers())[1]
+        return corner[:, None], spacing[:, None], np.where(nearest < tree.n, nearest, -1)
+
+    def _locate_many(
+        self, corner: Array, spacing: Array, nearest: Array, targets: Array
+    ) -> tuple[Array, Array]:
+        """Look the starts up in a table, and search the tree only for the points that then fail."""
+        nodes = np.nan_to_num((targets - corner) / spacing, False).clip(0, len(nearest) - 1)
+        starts = nearest[tuple(np.rint(nodes).astype(int))]
+        near = np.flatnonzero((starts >= 0) & np.isfinite(targets).all(axis=0))
+        places = self.grid.reshape(len(targets), -1).take(starts, 1)
+        inside = np.zeros(len(starts), bool)
+        places[:, near], distances = self._newton(places.take(near, 1), targets.take(near, 1))
+        inside[near] = distances <= self.slack
+        rest = near[~inside[near]]
+        places[:, rest], inside[rest] = self._locate(*self._tree, targets[:, rest])
+        return places, inside
+
+    def _locate(self, tree: Any, gap: float, targets: Array) -> tuple[Array, Array]:
         """Start from the nearest survey points in turn: the very nearest may lie across a slit."""
         starts = self.grid.reshape(len(targets), -1)
         places, inside = starts[:, :1].repeat(targets.shape[1], 1), np.zeros(targets.shape[1], bool)
@@ -83,7 +125,7 @@ class Inversion:
                     own, start = own[far], start[:, far]
                 if own.size:
                     places[:, own], distances = self._newton(start, targets[:, own])
-                    inside[own] = distances <= max(INSIDE * self.reach, self.noise)
+                    inside[own] = distances <= self.slack
             open_ = open_[~inside[open_] & (found[:, 0] < tree.n)]
         return places, inside
 
@@ -96,28 +138,37 @@ class Inversion:
     def _newton(self, places: Array, targets: Array) -> tuple[Array, Array]:
         """Newton's method, kept within the box. Returns the best places and their distances."""
         size, count = places.shape
-        best, distances, active = places.copy(), np.full(count, np.inf), np.arange(count)
-        chances = np.full(count, 4)
-        for _ in range(NEWTON_STEPS):
+        found, distances = np.empty((size, count)), np.empty(count)
+        active: Array = np.arange(count)
+        chances: Array = np.full(count, 4, np.int8)
+        best, least = places, np.full(count, np.inf)
+        for step in range(NEWTON_STEPS):
             misses = targets - self._at(self._position, places)
-            found, before = np.abs(misses).max(axis=0), distances[active]
-            better = found < before
-            best[:, active[better]], distances[active[better]] = places[:, better], found[better]
+            miss = np.abs(misses).max(axis=0)
             # A point outside the domain comes to rest on its boundary.
-            chances = chances - ~(found < 0.9 * before)
-            if not (going := np.flatnonzero((found > self.noise) & (chances > 0))).size:
+            chances -= ~(miss < 0.9 * least)
+            best, least = np.where(miss < least, places, best), np.fmin(miss, least)
+            is_going = (miss > self.noise) & (chances > 0) & (step < NEWTON_STEPS - 1)
+            if not is_going.all():
+                done, going = np.flatnonzero(~is_going), np.flatnonzero(is_going)
+                found[:, active[done]], distances[active[done]] = best.take(done, 1), least[done]
+                active, chances, best, least, places, targets, misses = (
+                    own.take(going, -1)
+                    for own in (active, chances, best, least, places, targets, misses)
+                )
+            if not active.size:
                 break
-            active, chances = active[going], chances[going]
-            places, targets, misses = (own.take(going, 1) for own in (places, targets, misses))
             # On a collapsed side the inverse is infinite, but just beside it, it shows the way.
             beside = places.clip(self.low + 1e-9 * self.lengths, self.high - 1e-9 * self.lengths)
-            inverses = np.nan_to_num(self._at(self._inverse, beside), False, posinf=0, neginf=0)
+            inverses = self._at(self._inverse, beside)
+            inverses[~np.isfinite(inverses)] = 0
             steps = np.einsum("aip,ip->ap", inverses.reshape(size, size, -1), misses)
             places = places + steps.clip(-self.lengths / 4, self.lengths / 4)
-            low, lengths = self.low[self.wraps], self.lengths[self.wraps]
-            places[self.wraps] = low + (places[self.wraps] - low) % lengths
+            for index in np.flatnonzero(self.wraps):
+                turns = np.floor((places[index] - self.low[index]) / self.lengths[index])
+                places[index] -= turns * self.lengths[index]
             places = places.clip(self.low, self.high)
-        return best, distances
+        return found, distances
 
     def overlap(self) -> tuple[Array, Array] | None:
         """Two places with one image, if the map covers some part of space twice.

@@ -233,15 +233,27 @@ class Mesh:
         kept = self.inside.values(points) > 0
         if kept.all():
             return points, kept
-        moved = dict(points)
-        for signs in product((-1, 1), repeat=self.space.dimension):
-            trial = {
-                axis.name: nudged(axis, points[axis.name], sign)
-                for axis, sign in zip(self.space, signs, strict=True)
-            }
-            if (gained := (self.inside.values(Points(trial)) > 0) & ~kept).any():
-                moved = {name: np.where(gained, trial[name], moved[name]) for name in moved}
-                kept = kept | gained
+        # Only a point that is left out, and lies on an edge, can have a kept cell beside it.
+        kept, moves = np.array(np.broadcast_to(kept, points.shape)), {}
+        open_ = np.flatnonzero(~kept)
+        on_edge = np.zeros(len(open_), bool)
+        for axis in self.space:
+            x, edges = (
+                np.broadcast_to(points[axis.name], kept.shape).flat[open_],
+                self.edges[axis.name],
+            )
+            moves[axis.name] = before, after = nudged(axis, x, -1), nudged(axis, x, 1)
+            on_edge |= edges.searchsorted(before, "right") != edges.searchsorted(after, "right")
+        if not on_edge.any():
+            return points, kept
+        open_ = open_[on_edge]
+        moved = {name: np.array(np.broadcast_to(x, kept.shape)) for name, x in points.items()}
+        for corner in product(*([x[on_edge] for x in pair] for pair in moves.values())):
+            trial = Points(dict(zip(moves, corner, strict=True)))
+            gained = (self.inside.values(trial) > 0) & ~kept.flat[open_]
+            kept.flat[open_[gained]] = True
+            for name, x in trial.items():
+                moved[name].flat[open_[gained]] = x[gained]
         return Points(moved), kept
 
 

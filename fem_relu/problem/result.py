@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from fem_relu.arrays import Array
-from fem_relu.assembly.distances import separable_distances
 from fem_relu.assembly.field import NORMS, Field, VectorField, norms
 from fem_relu.assembly.forms import ds, dx
 from fem_relu.assembly.system import System
@@ -108,9 +107,6 @@ class Result:
 
     def _error_norms(self, *kinds: str) -> dict[str, float]:
         equation = self.setup.equation
-        if not np.ndim(equation.exact) and {"l2", "h1"} & set(kinds) - self._errors.keys():
-            exact = self.solved(equation.exact)
-            self._errors |= separable_distances(self.mesh, self._splines[0][0], exact) or {}
         if missing := [kind for kind in kinds if kind not in self._errors]:
             differences = map(self.solved, np.ravel(equation.unknown - equation.exact))
             with self.setup.scope.naming_culprits():

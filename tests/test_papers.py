@@ -8,7 +8,6 @@ import pytest
 
 from fem_relu.cli import main
 from fem_relu.studies.papers import bessi, conditioning, softswish
-from fem_relu.studies.papers.figures import FIGURES
 
 RESULTS = Path(__file__).parents[1] / "results"
 
@@ -91,7 +90,9 @@ def test_the_command_writes_what_is_committed(tmp_path, capsys):
     names = {Path(name).name for name in json.loads(capsys.readouterr().out)["files"]}
     assert names == {path.name for path in RESULTS.iterdir()}
     fresh, committed = ((folder / "README.md").read_text() for folder in (tmp_path, RESULTS))
-    assert set(re.findall(r"\]\((\S+)\.png\)", fresh)) == set(FIGURES)
+    assert set(re.findall(r"\]\((\S+)\.png\)", fresh)) == {
+        own.stem for own in tmp_path.glob("*.png")
+    }
     number = re.compile(r"\d[\d.]*(e[-+]\d+)?")
     assert number.sub("", fresh) == number.sub("", committed)
     for name in ("table-1.csv", "finite-element-errors.csv"):

@@ -16,6 +16,7 @@ from fem_relu.export.text import plain
 
 BANDS = 20
 ARROWS = 14
+MOST_DOTS = 101
 MOST_STRETCH = 25
 """A domain that is more slender than this is stretched, and marked as such."""
 PANEL = 3.4
@@ -54,8 +55,10 @@ def _curves(contents: Sequence[Curves]) -> Picture:
         for index, values in enumerate(own.exact):
             panel.plot(own.x, values, color="0.8", linewidth=4, label="" if index else "exact")
         for name, values in own.lines.items():
-            panel.plot(own.x, values, linewidth=1.3, marker="." * own.marked, label=plain(name))
-        if len(panel.lines) > 1:
+            panel.plot(own.x, values, linewidth=1.3, label=plain(name))
+        if own.dots and len(own.dots[0]) <= MOST_DOTS:
+            panel.plot(*own.dots, "o", color="C0", markersize=3, clip_on=False)
+        if len(own.lines) + len(own.exact) > 1:
             panel.legend(frameon=False, loc="best" if len(own.x) < 10**4 else "upper right")
         panel.set_xlabel(plain(own.label))
         panel.set_title(plain(own.title), y=1)
@@ -92,6 +95,8 @@ def _maps(rows: Sequence[Row]) -> Picture:
 
 def _ratio(pixels: Pixels) -> float:
     """The width of the drawing over its height: the true one, unless that would be a sliver."""
+    if not pixels.are_lengths:
+        return 1.0
     ratio = float(np.ptp(pixels.x) / np.ptp(pixels.y))
     return ratio if 1 / MOST_STRETCH <= ratio <= MOST_STRETCH else 4.0 ** np.sign(ratio - 1)
 
@@ -127,7 +132,8 @@ def _draw_pixels(panel: Axes, pixels: Pixels, colours: dict) -> Any:
     if pixels.arrows:
         _draw_arrows(panel, pixels, image.norm.vmax)
     ratio, true = _ratio(pixels), np.ptp(x) / np.ptp(y)
-    panel.set_title(plain(pixels.title) + ", not to scale" * (not np.isclose(ratio, true)), y=1)
+    is_stretched = pixels.are_lengths and not np.isclose(ratio, true)
+    panel.set_title(plain(pixels.title) + ", not to scale" * is_stretched, y=1)
     panel.set(xlabel=plain(pixels.labels[0]), ylabel=plain(pixels.labels[1]))
     panel.set(xlim=(x.min(), x.max()), ylim=(y.min(), y.max()), aspect=true / ratio)
     inches = panel.get_position().size * panel.figure.get_size_inches()  # type: ignore[union-attr]

@@ -35,6 +35,11 @@ def written_whole(target: Path) -> Iterator[Path]:
             os.replace(path, target.with_name(path.name))
 
 
+def write_bytes(content: bytes, target: Path) -> None:
+    with written_whole(target) as draft:
+        draft.write_bytes(content)
+
+
 @contextmanager
 def drafts_in(folder: Path) -> Iterator[Path]:
     """A hidden folder on the same disk, which goes away with all that is left in it."""

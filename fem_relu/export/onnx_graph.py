@@ -15,7 +15,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from fem_relu.errors import InputError
-from fem_relu.export.files import written_whole
+from fem_relu.export.files import write_bytes
 from fem_relu.export.network import AxisLayers, Network
 
 OPSET, IR_VERSION = 17, 8
@@ -66,8 +66,7 @@ def save_networks(networks: Mapping[str, Network], path: Path) -> None:
     )
     box = {axis.name: axis.knots[[0, -1]].tolist() for axis in axes}
     helper.set_model_props(model, {"box": json.dumps(box)})
-    with written_whole(path) as draft:
-        draft.write_bytes(model.SerializeToString())
+    write_bytes(model.SerializeToString(), path)
 
 
 def _output(graph: _Graph, network: Network) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fem_relu.errors import InputError
 from fem_relu.export.dataset import Dataset, Sampling
-from fem_relu.export.files import drafts_in, prepare_folder, written_whole
+from fem_relu.export.files import drafts_in, prepare_folder, write_bytes
 from fem_relu.export.formats import (
     SUFFIXES,
     grid_suffix,
@@ -75,7 +75,7 @@ class Outputs:
         put(self.suffix or grid_suffix(dataset), partial(write_dataset, dataset))
         series.progress("drawing")
         for ending, picture in zip(sheets, pictures(), strict=True):
-            put(ending, partial(_write_bytes, picture))
+            put(ending, partial(write_bytes, picture))
 
     def _free_stem(self, result: Result) -> str:
         """The problem's name, lengthened if a file of that name is one of its inputs."""
@@ -83,8 +83,3 @@ class Outputs:
         while any(is_input(result, self.folder / f"{stem}{ending}") for ending in ENDINGS):
             stem += "-solution"
         return stem
-
-
-def _write_bytes(content: bytes, target: Path) -> None:
-    with written_whole(target) as draft:
-        draft.write_bytes(content)

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from fem_relu.export.canvas import Picture
 
 MOST_PANELS = 12
-MOST_MARKERS = 50
 
 Place = Mapping[str, float] | None
 
@@ -69,9 +68,9 @@ def result_sheet(result: Result, names: Sequence[str] | None = None, at: Place =
 
 
 def history_sheet(result: Result) -> Sheet:
-    (_, times), *columns = result.history.items()
+    (_, times), *columns = ((name, np.array(own)) for name, own in result.history.items())
     curves = [
-        Curves(name, "t", np.array(times), {name: np.array(own)}, marked=len(own) <= MOST_MARKERS)
+        Curves(name, "t", times, {name: own}, dots=(times, own))
         for name, own in columns[:MOST_PANELS]
     ]
     return Sheet(result.problem.name, curves)

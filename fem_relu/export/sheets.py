@@ -9,14 +9,17 @@ from fem_relu.arrays import Array
 
 @dataclass
 class Curves:
-    """Named curves over `x`, which is called `label`, drawn over their `exact` counterparts."""
+    """Named curves over `x`, which is called `label`, drawn over their `exact` counterparts.
+
+    `dots` are the x and the values of points to mark, if there are any.
+    """
 
     title: str
     label: str
     x: Array
     lines: dict[str, Array]
     exact: Sequence[Array] = ()
-    marked: bool = False
+    dots: Sequence[Array] = ()
 
 
 @dataclass
@@ -32,6 +35,8 @@ class Pixels:
     y: Array
     values: Array
     arrows: Sequence[Array] = ()
+    are_lengths: bool = True
+    """Whether x and y have one unit, so that the drawing can be to scale."""
 
 
 @dataclass

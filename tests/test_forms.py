@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 from scipy.optimize import brentq
@@ -7,6 +9,7 @@ import fem_relu
 from fem_relu import InputError, SolveError
 from fem_relu.forms import (
     Domain,
+    Field,
     Fixed,
     Limit,
     Mesh,
@@ -320,3 +323,17 @@ POISSON = STIFFNESS - v * dx
 def test_mistakes_are_explained(mistake, message):
     with pytest.raises(InputError, match=message):
         mistake()
+
+
+def test_numpy_functions_take_expressions_and_other_slips_say_what_to_write():
+    assert np.exp(np.sin(x) * u) is exp(sin(x) * u)
+    assert np.arctan2(y, x) is SQUARE.formula("atan2(y, x)")
+    assert np.sqrt(SQUARE.position)[1] is SQUARE.formula("sqrt(y)")
+    field = Field(COARSE, "x + y")
+    assert np.tanh(field) is SQUARE.formula("tanh(x + y)")
+    for slip in (lambda: "1 + x" * u, lambda: "x" * grad(u), lambda: u / (lambda x, y: x)):
+        with pytest.raises(InputError, match=r"domain\.formula"):
+            slip()
+    for slip in (lambda: math.sin(x), lambda: np.maximum(x, 0), lambda: np.where(x < 1, 1, 2)):
+        with pytest.raises(TypeError, match=r"fem_relu\.forms"):
+            slip()

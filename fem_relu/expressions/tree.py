@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import lru_cache
 from numbers import Real
+from types import FunctionType
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from fem_relu.arrays import Array
+from fem_relu.errors import InputError
 from fem_relu.expressions.functions import FUNCTIONS
 
 
@@ -41,6 +43,9 @@ class Points(dict[str, Any]):
 def _operator(name: str, swapped: bool = False) -> Callable[[Algebra, Any], Expression]:
     def method(self: Algebra, other: Any) -> Expression:
         if not isinstance(other, (Algebra, float, int, Real)):
+            if isinstance(other, str | FunctionType):
+                given = repr(other) if isinstance(other, str) else "the function"
+                raise InputError(f"{given} is no expression yet; wrap it in domain.formula(...)")
             return NotImplemented
         return call(name, other, self) if swapped else call(name, self, other)
 
@@ -72,7 +77,23 @@ class Algebra:
         return call("not", self)
 
     def __bool__(self) -> bool:
-        raise TypeError("an expression is not true or false; join conditions with & and |")
+        raise TypeError(
+            "an expression is not true or false; join conditions with & and |, and choose with "
+            "where, minimum or maximum from fem_relu.forms"
+        )
+
+    def __float__(self) -> float:
+        raise TypeError("an expression is no number; use sin, exp and the rest from fem_relu.forms")
+
+
+def _method(name: str) -> Callable[..., Expression]:
+    return lambda *arguments: call(name, *arguments)
+
+
+# On an object, numpy.sin(x) calls x.sin().
+for _name, _function in FUNCTIONS.items():
+    if isinstance(_function, np.ufunc) and _name.isidentifier() and _name not in ("min", "max"):
+        setattr(Algebra, _function.__name__, _method(_name))
 
 
 class Expression(Algebra):

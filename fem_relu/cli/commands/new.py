@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fem_relu.cli.options import JsonOption, OutOption
+from fem_relu.cli.options import JsonOption, OutOption, registered_names
 from fem_relu.cli.terminal import show, show_json
 from fem_relu.errors import InputError, suggestion
 from fem_relu.export.files import written_whole
@@ -24,9 +24,21 @@ def _images(entry: Any) -> Iterator[str]:
 
 
 def command(
-    name: Annotated[str, typer.Argument(help="A registered problem to copy, or a name for yours.")],
+    name: Annotated[
+        str,
+        typer.Argument(
+            help="A registered problem to copy, or a name for yours.",
+            autocompletion=registered_names,
+        ),
+    ],
     model: Annotated[
-        str | None, typer.Option("--from", metavar="PROBLEM", help="The problem to start from.")
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="PROBLEM",
+            help="The problem to start from.",
+            autocompletion=registered_names,
+        ),
     ] = None,
     out: OutOption = Path(),
     as_json: JsonOption = False,

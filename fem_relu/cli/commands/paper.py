@@ -1,5 +1,3 @@
-"""fem-relu paper"""
-
 from pathlib import Path
 
 from fem_relu.cli.options import JsonOption, OutOption

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from fem_relu.cli.options import JsonOption, SetOption
+from fem_relu.cli.options import JsonOption, SetOption, problems_at_hand
 from fem_relu.cli.terminal import show, show_json
 from fem_relu.errors import InputError, SolveError
 from fem_relu.problem.registry import registered
@@ -11,7 +11,11 @@ from fem_relu.problem.registry import registered
 def command(
     problems: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[PROBLEM]...", help="By default, the whole registry."),
+        typer.Argument(
+            metavar="[PROBLEM]...",
+            help="By default, the whole registry.",
+            autocompletion=problems_at_hand,
+        ),
     ] = None,
     settings: SetOption = None,
     as_json: JsonOption = False,

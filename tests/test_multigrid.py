@@ -6,7 +6,7 @@ import scipy.ndimage
 import scipy.sparse
 
 import fem_relu
-from fem_relu.solvers.multigrid import matrices
+from fem_relu.solvers.multigrid import matrices, products
 from fem_relu.solvers.multigrid.algebraic import multigrid_inverse
 from fem_relu.solvers.multigrid.bands import by_bands
 
@@ -148,7 +148,7 @@ def test_a_cycle_is_symmetric_and_positive_on_any_mask(share):
 )
 def test_kernels_on_bands_match_scipy(cells, degree, periodic, elastic, monkeypatch):
     monkeypatch.setattr(matrices, "THREADED_ENTRIES", 20)
-    monkeypatch.setattr(matrices, "CHUNK", 3)
+    monkeypatch.setattr(products, "CHUNK", 3)
     equation = {"diffusion": (np.eye(len(cells)) + 0.3).tolist(), "reaction": "exp(x*y)"}
     if elastic := elastic and len(cells) < 4:
         equation = {"type": "elasticity", "young": "exp(sin(x*y))", "poisson": 0.3}
@@ -163,9 +163,9 @@ def test_kernels_on_bands_match_scipy(cells, degree, periodic, elastic, monkeypa
     random = np.random.default_rng(2)
     load, vector = random.standard_normal((2, operator.size))
     assert matrices.residual_of(bands, load, vector) == pytest.approx(load - matrix @ vector)
-    transfer = scipy.sparse.csr_array(random.standard_normal((operator.size, 5)).clip(0))
+    transfer = scipy.sparse.csr_array(random.standard_normal((operator.size, 6)).clip(0))
     rows = matrices.by_rows(transfer)
-    coarse = matrices.product(matrices.transposed(rows), bands, rows)
+    coarse = products.product(products.transposed(rows), bands, rows, alike=3 if elastic else 1)
     assert coarse.toarray() == pytest.approx((transfer.T @ matrix @ transfer).toarray())
 
 

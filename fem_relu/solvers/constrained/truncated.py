@@ -19,8 +19,9 @@ from fem_relu.solvers.constrained.shared_rows import kronecker_sum
 from fem_relu.solvers.krylov import conjugate_gradients, gmres
 from fem_relu.solvers.multigrid.bands import by_bands
 from fem_relu.solvers.multigrid.cycle import Cycle, coarsest_inverse
-from fem_relu.solvers.multigrid.kernels import Triple
-from fem_relu.solvers.multigrid.matrices import NONE, by_rows, multiplied, product, reached, renew
+from fem_relu.solvers.multigrid.matrices import NONE, by_rows, multiplied
+from fem_relu.solvers.multigrid.product_kernels import Triple
+from fem_relu.solvers.multigrid.products import product, reached, renew
 from fem_relu.solvers.multigrid.smoothers import gauss_seidel
 from fem_relu.solvers.multigrid.storage import Bands, Rows, Sprung, Stored
 from fem_relu.solvers.settings import Inverse, UnsuitableError
@@ -61,9 +62,9 @@ class CompiledLevel:
         return multiplied(self.transfers[transposed], np.asarray(vector, float))
 
     def galerkin_product(self) -> Sparse:
-        """P^T A P."""
+        """P^T A P, with room for the entries that any truncation of it has."""
         prolongation, restriction = self.transfers
-        return product(restriction, self.matrix, prolongation)
+        return product(restriction, self.matrix, prolongation, zeros=True)
 
 
 class MultigridFaces:

@@ -19,15 +19,14 @@ from fem_relu.parallel import for_each
 from fem_relu.solvers.multigrid import aggregation_kernels as kernels
 from fem_relu.solvers.multigrid.aggregation_kernels import LOOSE, PARENTS
 from fem_relu.solvers.multigrid.matrices import (
-    block_of,
     by_rows,
     over_rows,
     picking,
-    product,
     require_short,
     runs,
     stored,
 )
+from fem_relu.solvers.multigrid.products import block_of, product
 from fem_relu.solvers.multigrid.storage import Rows, Stored
 
 DOMINANT = 1.2
@@ -77,6 +76,8 @@ class Motions:
 
     components: int
     turns: Array
+    places: Array
+    """The number of each unknown of each node."""
 
     @classmethod
     def of(cls, operator: Operator) -> "Motions":
@@ -87,7 +88,7 @@ class Motions:
         turns = np.zeros((len(pairs), count, space.size))
         for turn, (one, other) in zip(turns, pairs, strict=True):
             turn[one], turn[other] = -place[other], place[one]
-        return cls(count, turns)
+        return cls(count, turns, np.arange(operator.size).reshape(count, -1))
 
 
 def scalar_transfer(graph: Graph, damping: float) -> Rows:
@@ -103,31 +104,37 @@ def scalar_transfer(graph: Graph, damping: float) -> Rows:
 
 def system_transfer(graph: Graph, motions: Motions, weights: Array) -> tuple[Rows, Motions]:
     """P = (I - weights A) T, where T holds the rigid motions of each aggregate of nodes."""
-    matrix, shifts = graph.matrix, motions.components
-    turns, width, nodes = motions.turns.shape
-    free = graph.free.reshape(width, nodes)
+    matrix, shifts, places = graph.matrix, motions.components, motions.places
     # The blocks of the shifts add up to a Laplacian, weighted by the stiffness.
-    blocks = (block_of(matrix, np.arange(nodes) + shift * nodes) for shift in range(shifts))
-    labels, count = Graph(by_rows(sum(blocks)), free.sum(axis=0) > 0).aggregates()
-    summing = picking(labels, count).T
-    sizes = (summing @ np.ones(nodes)).clip(1)
+    laplacian = by_rows(sum(block_of(matrix, own) for own in places[:shifts]))
+    labels, count = Graph(laplacian, graph.free[places].sum(axis=0) > 0).aggregates()
+    del laplacian
+    tentative, coarse = _tentative(motions, graph.free, labels, count)
+    every = np.arange(matrix.height)
+    steps = by_rows(picking(every, matrix.height, weights * graph.free))
+    return by_rows(tentative - product(steps, matrix, by_rows(tentative))), coarse
 
-    plain: list[list[Sparse]] = [[] for _ in range(width)]
-    coarse = np.zeros((turns, shifts + turns, count))
-    for row, own in enumerate(free):
-        values = [own * float(row == shift) for shift in range(shifts)]
-        for index, turn in enumerate(motions.turns[:, row]):
+
+def _tentative(motions: Motions, free: Array, labels: Array, count: int) -> tuple[Sparse, Motions]:
+    """T, and the motions in its terms. The unknowns of an aggregate are numbered together."""
+    shifts, turns = motions.components, len(motions.turns)
+    width, summing = shifts + turns, picking(labels, count).T
+    sizes = (summing @ np.ones(len(labels))).clip(1)
+    values, coarse = np.zeros((len(free), width)), np.zeros((turns, width, count))
+    for kind, own in enumerate(motions.places):
+        values[own, :shifts] = np.arange(shifts) == kind
+        for index, turn in enumerate(motions.turns[:, kind]):
             # Turning about the aggregate's own centre keeps the coarse basis well conditioned.
-            if row < shifts:
-                coarse[index, row] = summing @ turn / sizes
-                offsets = turn - np.append(coarse[index, row], 0)[labels]
+            if kind < shifts:
+                coarse[index, kind] = summing @ turn / sizes
+                offsets = turn - np.append(coarse[index, kind], 0)[labels]
                 turn = np.where(np.abs(offsets) > 1e-12 * np.abs(turn), offsets, 0)
-            coarse[index, shifts + index] = 1
-            values.append(own * turn)
-        plain[row] = [picking(np.where(v != 0, labels, LOOSE), count, v) for v in values]
-    tentative = scipy.sparse.block_array(plain, format="csr")
-    steps = by_rows(
-        picking(np.where(graph.free, np.arange(len(weights)), -1), len(weights), weights)
+            values[own, shifts + index], coarse[index, shifts + index] = turn, 1
+    owners = np.empty(len(free), np.int32)
+    owners[motions.places] = labels
+    rows, kinds = np.nonzero(values * (free & (owners != LOOSE))[:, None])
+    entries = values[rows, kinds], (rows, owners[rows] * width + kinds)
+    places = np.arange(count * width).reshape(count, width).T
+    return scipy.sparse.csr_array(entries, (len(free), count * width)), Motions(
+        shifts, coarse, places
     )
-    image = product(steps, matrix, by_rows(tentative))
-    return by_rows(tentative - image), Motions(shifts, coarse)

@@ -13,7 +13,8 @@ from fem_relu.parallel import serial_blas
 from fem_relu.solvers.multigrid.aggregation import Graph, Motions, scalar_transfer, system_transfer
 from fem_relu.solvers.multigrid.bands import by_bands
 from fem_relu.solvers.multigrid.cycle import Cycle, coarsest_inverse
-from fem_relu.solvers.multigrid.matrices import NONE, by_rows, product, residual_of, transposed
+from fem_relu.solvers.multigrid.matrices import NONE, by_rows, residual_of
+from fem_relu.solvers.multigrid.products import product, transposed
 from fem_relu.solvers.multigrid.smoothers import chebyshev, incomplete_factors, jacobi_weights
 from fem_relu.solvers.multigrid.storage import Stored
 from fem_relu.solvers.settings import Inverse, UnsuitableError
@@ -73,7 +74,7 @@ class Plan:
         if prolongation.width > 0.9 * count:
             raise UnsuitableError("it found no coarser level")
         restriction = transposed(prolongation)
-        galerkin = product(restriction, matrix, prolongation)
+        galerkin = product(restriction, matrix, prolongation, len(motions.places) if motions else 1)
         coarse = by_rows(galerkin)
         once = self.cycle(coarse, galerkin.diagonal() != 0, motions, depth + 1)
 

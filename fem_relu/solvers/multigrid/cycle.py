@@ -8,7 +8,8 @@ import scipy.sparse
 from fem_relu.arrays import Array
 from fem_relu.solvers.inverses.direct import factor_sparse
 from fem_relu.solvers.multigrid.kernels import Update
-from fem_relu.solvers.multigrid.matrices import NONE, block_of, multiplied, residual_of, updated
+from fem_relu.solvers.multigrid.matrices import NONE, multiplied, residual_of, updated
+from fem_relu.solvers.multigrid.products import block_of
 from fem_relu.solvers.multigrid.smoothers import Smoother
 from fem_relu.solvers.multigrid.storage import Rows, Stored
 from fem_relu.solvers.settings import Inverse

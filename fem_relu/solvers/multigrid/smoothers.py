@@ -12,13 +12,13 @@ from fem_relu.solvers.multigrid.aggregation import Graph
 from fem_relu.solvers.multigrid.kernels import Update
 from fem_relu.solvers.multigrid.matrices import (
     THREADED_ENTRIES,
-    block_of,
     by_rows,
     multiplied,
     residual_of,
     unsigned,
     updated,
 )
+from fem_relu.solvers.multigrid.products import block_of
 from fem_relu.solvers.multigrid.storage import Stored
 from fem_relu.solvers.settings import Inverse, UnsuitableError
 

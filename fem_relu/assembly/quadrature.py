@@ -19,8 +19,8 @@ from fem_relu.expressions import Expression, Leaf, Points, Symbol, walk
 from fem_relu.expressions.jumps import SAME_PLACE, distinct
 from fem_relu.parallel import split
 
-TILE_POINTS = 2**17
-"""About what a core's cache holds of the arrays in flight."""
+TILE_POINTS = 2**18
+"""Enough that the calls for a tile cost little, while its arrays stay in the shared cache."""
 CHEAP_POINTS = 2**16
 """Up to this many points, two more in each cell cost nothing and help on coarse grids."""
 SHORT_AXIS = 4096

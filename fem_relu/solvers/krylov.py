@@ -1,6 +1,7 @@
 """Preconditioned conjugate gradients and GMRES, which give up as soon as they are too slow."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from math import log
 
 import numpy as np
@@ -37,6 +38,10 @@ def _watch(history: list[float], target: float, patience: int) -> None:
         raise UnsuitableError(f"it was converging too slowly after {steps} iterations")
 
 
+def _worst_rate(history: list[float]) -> float:
+    return max(later / earlier for earlier, later in pairwise(history))
+
+
 def conjugate_gradients(
     product: Product, inverse: Inverse, residual: Array, reduction: float, patience: int
 ) -> tuple[Array, int]:
@@ -62,6 +67,9 @@ def conjugate_gradients(
         step = energy / curvature
         in_pieces(advance, residual, solution, direction, image)
         del image
+        # The preconditioner is not applied once more just to confirm what the rate foretells.
+        if len(history) > 2 and history[-1] * _worst_rate(history[-4:]) <= reduction * history[0]:
+            return solution, len(history)
         smoothed = inverse(residual)
         previous, energy = energy, dot(residual, smoothed)
         history.append(abs(energy) ** 0.5)

@@ -7,8 +7,8 @@ from math import prod
 import numpy as np
 
 from fem_relu.arrays import Array
-from fem_relu.basis.tensor import apply, outer
-from fem_relu.parallel import for_each, split
+from fem_relu.basis.tensor import add_outers, apply
+from fem_relu.parallel import for_each, in_pieces, split
 from fem_relu.solvers.inverses.diagonal import Diagonal
 from fem_relu.solvers.inverses.direct import factor_bands
 from fem_relu.solvers.inverses.eigenbasis import Eigenbasis, eigenbasis
@@ -18,6 +18,7 @@ from fem_relu.solvers.settings import Inverse
 
 SLAB_ENTRIES = 2**16
 COLLOCATED_DEGREE = 4
+SINGLE_DECADES = 9
 LONG_AXIS = 300
 """Past this length, banded solves along an axis are quicker than finding its eigenvectors."""
 
@@ -51,7 +52,10 @@ class Diagonalisation:
         pencils: Sequence[Pencil],
         precision: type = np.float64,
         potential: Array | None = None,
+        scale: Array | None = None,
     ) -> None:
+        self._level = 1.0 if scale is None else float(scale.flat[scale.size // 2])
+        self._scale = None if scale is None else (scale / self._level).astype(precision)
         self.shape, self.precision = tuple(pencil.size for pencil in pencils), precision
         # The low modes need every axis's eigenvectors, and save more steps than those cost.
         wants_modes = potential is not None and all(
@@ -113,22 +117,19 @@ class Diagonalisation:
 
         return solve
 
-    def __call__(
-        self, source: Array, target: Array | None = None, scale: Array | None = None
-    ) -> Array:
+    def __call__(self, source: Array, target: Array | None = None) -> Array:
         """target = scale * inverse(scale * source)."""
         result = np.empty(self.shape) if target is None else target
         single = self.precision is not np.float64
         spectrum = np.empty(self.shape, self.precision) if single else result
         # Single precision has little range, so bring the numbers near 1.
-        size = 1.0
-        if single and scale is not None:
-            size = max(for_each(lambda slab: np.abs(source[slab]).max(), self.slabs)) or 1.0
-            size *= float(scale.flat[scale.size // 2])
+        size = (max(source.max(), -source.min()) or 1.0) if single else 1.0
 
         def forward(slab: tuple[slice, ...]) -> None:
-            block = source[slab] if scale is None else source[slab] * scale[slab]
-            block = np.multiply(block, 1 / size, out=np.empty(block.shape, self.precision))
+            block = np.empty(source[slab].shape, self.precision)
+            np.multiply(source[slab], 1 / size, out=block)
+            if self._scale is not None:
+                block *= self._scale[slab]
             for index, basis in self.bases.items():
                 block = basis.analyse(block, index)
             spectrum[slab] = block
@@ -141,10 +142,9 @@ class Diagonalisation:
             block = np.ascontiguousarray(spectrum[slab])
             for index, basis in self.bases.items():
                 block = basis.expand(block, index)
-            if scale is None:
-                result[slab] = block
-            else:
-                np.multiply(block, size * scale[slab], out=result[slab])
+            if self._scale is not None:
+                block *= self._scale[slab]
+            np.multiply(block, np.float64(size * self._level**2), out=result[slab])
 
         for_each(forward, self.slabs)
         low = self._low_modes
@@ -183,17 +183,24 @@ def diagonalised_inverse(
 def _scaled(model: SeparableModel, roots: Array) -> Callable[[Array, Array], object]:
     pencils = model.pencils
     masses = [pencil.mass.diagonal() for pencil in pencils]
-    ratios = [p.stiffness.diagonal() / mass for p, mass in zip(pencils, masses, strict=True)]
-    scale = np.sqrt(np.abs(outer(masses) * reduce(np.add.outer, ratios))) / roots[model.window]
+    scale = np.zeros([pencil.size for pencil in pencils])
+    add_outers(
+        [[*masses[:i], p.stiffness.diagonal(), *masses[i + 1 :]] for i, p in enumerate(pencils)],
+        scale,
+    )
+    in_pieces(lambda own: np.sqrt(np.abs(own, out=own), out=own), scale)
+    scale /= roots[model.window]
     if pencils[0].rule.axis.degree >= COLLOCATED_DEGREE and max(scale.shape) <= LONG_AXIS:
         return _collocated(pencils, scale)
-    # A preconditioner loses nothing in single precision, unless the units are extreme.
+    # A preconditioner loses nothing in single precision, unless the units or grading are extreme.
     in_range = 1e-15 < prod(mass.max() for mass in masses) < 1e15 and all(
-        1e-12 < np.abs(ratio).max() < 1e12 for ratio in ratios
+        1e-12 < pencil.quotients.max() < 1e12 for pencil in pencils
     )
-    single = in_range and all(pencil.is_trigonometric for pencil in pencils)
+    single = in_range and all(
+        np.ptp(np.log10(p.quotients)) + 2 * np.log10(p.size) < SINGLE_DECADES for p in pencils
+    )
     precision = np.float32 if single else np.float64
-    return partial(Diagonalisation(pencils, precision, potential_of(model, scale)), scale=scale)
+    return Diagonalisation(pencils, precision, potential_of(model, scale), scale)
 
 
 def _collocated(pencils: Sequence[Pencil], scale: Array) -> Callable[[Array, Array], None]:

@@ -5,6 +5,8 @@ hardly moves a mode of high frequency, so inverting it on a few hundred low ones
 """
 
 from collections.abc import Sequence
+from functools import partial, reduce
+from math import isqrt
 
 import numpy as np
 
@@ -40,36 +42,44 @@ class LowModes:
     """The change in the inverse when a potential couples the lowest products of eigenvectors."""
 
     def __init__(self, bases: Sequence[Eigenbasis], potential: Array) -> None:
+        from scipy.linalg import lu_factor, lu_solve
+
         most = min(int(MODES ** (1 / len(bases))), AXIS_MODES)
         picks = [np.argsort(b.values)[: min(most, -(-len(b.values) // PER_MODE))] for b in bases]
-        rows, columns = zip(*map(_vectors, bases, picks), strict=True)
-        pairs = [
-            (row[:, None] * column.T).reshape(-1, len(column))
-            for row, column in zip(rows, columns, strict=True)
-        ]
-        coupling = apply(pairs, potential).reshape([len(own) for own in picks for _ in range(2)])
-        coupling = coupling.transpose([*range(0, coupling.ndim, 2), *range(1, coupling.ndim, 2)])
-        values = sum(np.ix_(*(basis.values[own] for basis, own in zip(bases, picks, strict=True))))
-        values = np.ravel(values)
-        self._change = np.linalg.inv(coupling.reshape(len(values), -1) + np.diag(values))
-        self._change -= np.diag(1 / values)
-        self._first = rows[0], columns[0]
+        multiples, columns = zip(*map(_vectors, bases, picks), strict=True)
+        spectra = [basis.values[own] for basis, own in zip(bases, picks, strict=True)]
+        self._values = reduce(np.add.outer, spectra).ravel()
+        matrix = outer(multiples).reshape(-1, 1) * _coupling(columns, potential)
+        self._solve = partial(lu_solve, lu_factor(matrix + np.diag(self._values)))
+        self._first = (columns[0] * multiples[0]).T, columns[0]
         self.index = np.ix_(np.arange(len(potential)), *picks[1:])
         """Where the low modes are in an array that is transformed along all axes but the first."""
 
     def correction(self, lines: Array) -> Array:
         rows, columns = self._first
         modes = np.tensordot(rows, lines, 1)
-        return np.tensordot(columns, (self._change @ modes.ravel()).reshape(modes.shape), 1)
+        change = self._solve(modes.ravel(), check_finite=False) - modes.ravel() / self._values
+        return np.tensordot(columns, change.reshape(modes.shape), 1)
 
 
 def _vectors(basis: Eigenbasis, picks: Array) -> tuple[Array, Array]:
-    """Some rows of the analysis and the matching columns of the expansion.
-
-    The inverse is symmetric, so each row is a multiple of its column.
-    """
+    """Some columns of the expansion, after the multiples of them that are the analysis's rows."""
     units = np.zeros((len(basis.values), len(picks)))
     units[picks, np.arange(len(picks))] = 1
     columns = basis.expand(units, 0)
-    multiples = basis.analyse(columns.copy(), 0)[picks].diagonal() / (columns**2).sum(axis=0)
-    return (columns * multiples).T, columns
+    return basis.analyse(columns.copy(), 0)[picks].diagonal() / (columns**2).sum(axis=0), columns
+
+
+def _coupling(columns: Sequence[Array], potential: Array) -> Array:
+    """V^T diag(potential) V, with V the product of each axis's columns."""
+    pairs, places = [], []
+    for own in columns:
+        one, other = np.triu_indices(own.shape[1])
+        pairs.append((own[:, one] * own[:, other]).T)
+        places.append(np.empty((own.shape[1],) * 2, int))
+        places[-1][one, other] = places[-1][other, one] = np.arange(len(one))
+    coupling = apply(pairs, potential)
+    for axis, own in reversed(list(enumerate(places))):
+        coupling = coupling.take(own, axis)
+    coupling = coupling.transpose([*range(0, coupling.ndim, 2), *range(1, coupling.ndim, 2)])
+    return coupling.reshape(isqrt(coupling.size), -1)

@@ -318,13 +318,14 @@ def test_a_source_finer_than_the_grid_keeps_its_total(source, within):
 
 
 @pytest.mark.parametrize(
-    ("degree", "boundary"), [(1, ZERO), (2, ZERO), (1, [{"on": "ymax", "value": 0}])]
+    ("degree", "boundary"), [(1, ZERO), (2, ZERO), (5, ZERO), (1, [{"on": "ymax", "value": 0}])]
 )
 def test_the_low_modes_cut_the_iterations_and_leave_the_answer(monkeypatch, degree, boundary):
     data = {"diffusion": "exp(2*sin(6*x + 3*y^2)*cos(5*y - 2*x))", "source": 1}
     data["more"] = {"solver.method": "fast-diagonalisation"}
+    monkeypatch.setattr(low_modes, "WORTHWHILE_ENTRIES", np.inf)
     plain = solve(2, [120, 100], degree, boundary, **data)
-    monkeypatch.setattr(low_modes, "WORTHWHILE_SIZE", 0)
+    monkeypatch.setattr(low_modes, "WORTHWHILE_ENTRIES", 0)
     corrected = solve(2, [120, 100], degree, boundary, **data)
     assert corrected.solver.iterations <= 0.6 * plain.solver.iterations
     assert corrected.u(0.3, 0.4) == pytest.approx(plain.u(0.3, 0.4), rel=1e-8)

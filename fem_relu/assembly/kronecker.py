@@ -8,10 +8,10 @@ import numpy as np
 
 from fem_relu.arrays import Array, Sparse
 from fem_relu.assembly.factors import Factored
-from fem_relu.assembly.quadrature import TILE_POINTS, Rule
+from fem_relu.assembly.quadrature import Rule
 from fem_relu.basis.band_matrix import BandMatrix
 from fem_relu.basis.tensor import add_outers, along, apply, apply_sum, kronecker
-from fem_relu.parallel import Outcome, for_each, split
+from fem_relu.parallel import PIECE, Outcome, for_each, split
 
 
 class KroneckerSum:
@@ -31,7 +31,7 @@ class KroneckerSum:
             scales = [own.scale] + [1.0] * (len(own.rules) - 1)
             self.products.append(list(map(factor, own.rules, own.values, own.term.orders, scales)))
         self.shape = tuple(matrix.shape[0] for matrix in self.products[0])
-        self._runs = split(self.shape[0], prod(self.shape) // TILE_POINTS)
+        self._runs = split(self.shape[0], prod(self.shape) // (2 * PIECE))
 
     def mapped(self, change: Callable[[int, Sparse], Outcome]) -> list[list[Outcome]]:
         """The products with change(axis, factor) for each factor, called once for equal ones."""

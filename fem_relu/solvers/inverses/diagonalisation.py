@@ -13,11 +13,10 @@ from fem_relu.solvers.inverses.diagonal import Diagonal
 from fem_relu.solvers.inverses.direct import factor_bands
 from fem_relu.solvers.inverses.eigenbasis import Eigenbasis, eigenbasis
 from fem_relu.solvers.inverses.low_modes import LowModes, potential_of
-from fem_relu.solvers.inverses.separable import Pencil, SeparableModel
+from fem_relu.solvers.inverses.separable import Pencil, SeparableModel, scaled_load
 from fem_relu.solvers.settings import Inverse
 
 SLAB_ENTRIES = 2**16
-COLLOCATED_DEGREE = 4
 SINGLE_DECADES = 9
 LONG_AXIS = 300
 """Past this length, banded solves along an axis are quicker than finding its eigenvectors."""
@@ -73,7 +72,7 @@ class Diagonalisation:
         self.lines = [(slice(None),)] if across is None else self._runs(across)
         self._low_modes = None
         if potential is not None and wants_modes and not floating:
-            self._low_modes = LowModes(list(bases.values()), potential)
+            self._low_modes = LowModes(pencils, list(bases.values()), potential)
         if banded is None:
             self._solvers = self._diagonal_solvers(bases[0], shifts, floating)
         else:
@@ -190,8 +189,9 @@ def _scaled(model: SeparableModel, roots: Array) -> Callable[[Array, Array], obj
     )
     in_pieces(lambda own: np.sqrt(np.abs(own, out=own), out=own), scale)
     scale /= roots[model.window]
-    if pencils[0].rule.axis.degree >= COLLOCATED_DEGREE and max(scale.shape) <= LONG_AXIS:
-        return _collocated(pencils, scale)
+    potential = potential_of(model, scale)
+    if any(pencil.to_values is not None for pencil in pencils):
+        return _collocated(Diagonalisation(pencils, potential=potential), pencils, scale)
     # A preconditioner loses nothing in single precision, unless the units or grading are extreme.
     in_range = 1e-15 < prod(mass.max() for mass in masses) < 1e15 and all(
         1e-12 < pencil.quotients.max() < 1e12 for pencil in pencils
@@ -200,24 +200,17 @@ def _scaled(model: SeparableModel, roots: Array) -> Callable[[Array, Array], obj
         np.ptp(np.log10(p.quotients)) + 2 * np.log10(p.size) < SINGLE_DECADES for p in pencils
     )
     precision = np.float32 if single else np.float64
-    return Diagonalisation(pencils, precision, potential_of(model, scale), scale)
+    return Diagonalisation(pencils, precision, potential, scale)
 
 
-def _collocated(pencils: Sequence[Pencil], scale: Array) -> Callable[[Array, Array], None]:
-    """Scale the values at the Greville points, C^-1 diag(scale) C, in place of the coefficients.
-
-    At a high degree the coefficients of a rough function are far larger than its values, so
-    scaling them is nothing like multiplying the function.
-    """
-    solve = Diagonalisation(pencils)
-    axes = [(pencil.rule.axis, pencil.span) for pencil in pencils]
-    values = [axis.matrix(axis.greville).toarray()[span, span] for axis, span in axes]
-    fits = [np.linalg.inv(matrix) for matrix in values]
+def _collocated(
+    solve: Inverse, pencils: Sequence[Pencil], scale: Array
+) -> Callable[[Array, Array], None]:
+    """S solve S^T, where S scales the values at the Greville points and not the coefficients."""
+    values, fits = [p.to_values for p in pencils], [p.from_values for p in pencils]
 
     def block(source: Array, target: Array) -> None:
-        scaled = apply(
-            [matrix.T for matrix in values], scale * apply([fit.T for fit in fits], source)
-        )
-        target[...] = apply(fits, scale * apply(values, solve(scaled)))
+        scaled = solve(scaled_load(pencils, scale, source))
+        target[...] = apply(fits, scale * apply(values, scaled))
 
     return block

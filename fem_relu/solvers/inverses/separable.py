@@ -15,13 +15,14 @@ from fem_relu.arrays import Array, Sparse
 from fem_relu.assembly.operator import Operator
 from fem_relu.assembly.quadrature import Quadrature, Rule
 from fem_relu.assembly.terms import Term
-from fem_relu.basis.tensor import outer
+from fem_relu.basis.tensor import apply, outer
 from fem_relu.expressions import Program
 from fem_relu.solvers.inverses.direct import to_bands
 
 LINES = 16
 """About how many lines along each axis the coefficients are read on."""
 FLAT = 1e-12
+COLLOCATED_DEGREE, COLLOCATED_SIZE = 4, 300
 
 
 @dataclass
@@ -60,6 +61,22 @@ class Pencil:
         """L and M as `to_bands` lays them out."""
         degree = self.rule.axis.degree
         return to_bands(self.stiffness, degree), to_bands(self.mass, degree)
+
+    @cached_property
+    def to_values(self) -> Array | None:
+        """C[p, i], function i at Greville point p; None where coefficients may stand for values.
+
+        At a high degree the coefficients of a rough function are far larger than its values, so
+        scaling them is nothing like multiplying the function, unless the cells are many.
+        """
+        axis = self.rule.axis
+        if axis.degree < COLLOCATED_DEGREE or self.size > COLLOCATED_SIZE:
+            return None
+        return axis.matrix(axis.greville).toarray()[self.span, self.span]
+
+    @cached_property
+    def from_values(self) -> Array | None:
+        return None if self.to_values is None else np.linalg.inv(self.to_values)
 
     @cached_property
     def quotients(self) -> Array:
@@ -102,6 +119,13 @@ class Pencil:
                 np.ptp(c) <= FLAT * np.abs(c).max() for c in [self.weight, *self.volume.values()]
             )
         )
+
+
+def scaled_load(pencils: Sequence[Pencil], scale: Array, load: Array) -> Array:
+    """S^T load, where S = C^-1 diag(scale) C multiplies a function by `scale`."""
+    values = [None if p.to_values is None else p.to_values.T for p in pencils]
+    fits = [None if p.from_values is None else p.from_values.T for p in pencils]
+    return apply(values, scale * apply(fits, load))
 
 
 class SeparableModel:

@@ -43,8 +43,8 @@ PROBLEMS = {
     "smooth-2d": lambda cells=1024: on_box(2, cells, diffusion=smooth(2)),
     "smooth-3d": lambda cells=100: on_box(3, cells, diffusion=smooth(3)),
     "blobs": lambda cells=100: on_box(3, cells, diffusion=cases.blobs(cells)),
-    "accurate-3d": lambda: wave(3, [14, 11, 7], 8, 1e-7),
-    "accurate-2d": lambda: wave(2, [19, 14], 10, 1e-11),
+    "accurate-3d": lambda: wave(3, [11, 8, 4], 10, 1e-7),
+    "accurate-2d": lambda: wave(2, [18, 14], 10, 1e-11),
 }
 
 

@@ -13,8 +13,7 @@ import numpy as np
 
 from fem_relu.arrays import Array, Matrix, Sparse
 from fem_relu.basis import Axis, Space
-from fem_relu.basis.band_matrix import BandMatrix
-from fem_relu.basis.tensor import apply_sum, from_rows, open_grid
+from fem_relu.basis.tensor import apply_sum, banded, from_rows, open_grid
 from fem_relu.expressions import Expression, Leaf, Points, Symbol, walk
 from fem_relu.expressions.jumps import SAME_PLACE, distinct
 from fem_relu.parallel import split
@@ -126,7 +125,7 @@ class Rule:
         if self.group > 1:
             entries = entries.reshape(len(first), self.group, -1).sum(axis=1)
         size = height * (self.window.stop - self.window.start)
-        return BandMatrix(from_rows(entries, height * first + rows, size).T)
+        return banded(entries, height * first + rows, size, np.ptp(self.cells) + 1).T
 
     def moments(self, order: int) -> Matrix:
         """The matrix that takes samples of f to the integrals of f B_i over the window."""
@@ -308,7 +307,7 @@ def tile_runs(lengths: Sequence[int], budget: int = TILE_POINTS) -> list[list[sl
     Tiles are near cubes, which overlap least, but longer along the contiguous last axis.
     """
     parts = [1] * len(lengths)
-    favour = [1] * (len(lengths) - 1) + [4]
+    favour = [1] * (len(lengths) - 1) + [2]
 
     def run(index: int) -> int:
         return -(-lengths[index] // parts[index])

@@ -9,12 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fem_relu.arrays import Array, Matrix, Sparse
-from fem_relu.basis.band_matrix import BandMatrix
-from fem_relu.basis.tensor import from_rows
+from fem_relu.basis.tensor import banded, from_rows
 from fem_relu.errors import InputError
 
 MAX_DEGREE = 10
-NARROW_WINDOW = 24
 ROUND_OFF = 1e-10
 """A point may lie past an end by this share of the axis."""
 
@@ -159,12 +157,7 @@ class Axis:
         """A derivative of the functions in `window(cells)`, one row for each point."""
         window, values = self.window(cells), self.local_values(cells, offsets, order)
         columns = self.first[cells, None] - window.start + np.arange(self.degree + 1)
-        width = window.stop - window.start
-        if width > NARROW_WINDOW:
-            return BandMatrix(from_rows(values, columns, width))
-        matrix = np.zeros((len(cells), width))
-        np.put_along_axis(matrix, columns, values, axis=1)
-        return matrix
+        return banded(values, columns, window.stop - window.start, np.ptp(cells) + 1)
 
     def matrix(self, x: ArrayLike, order: int = 0, side: int = 0) -> Sparse:
         """B[p, i], a derivative of function i at x[p]."""

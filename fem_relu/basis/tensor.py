@@ -13,6 +13,7 @@ from fem_relu.basis.band_matrix import BandMatrix
 from fem_relu.parallel import PIECE, for_each, free_workers, split
 
 PARALLEL_WORK = 2**23
+FEW_CELLS = 20
 
 Product = tuple[Sequence[Matrix | None], Array]
 """A matrix for each axis, and the array that they act on."""
@@ -134,6 +135,15 @@ def from_rows(values: Array, columns: Array, width: int) -> Sparse:
     rows, per_row = values.shape
     starts = np.arange(rows + 1) * per_row
     return scipy.sparse.csr_array((values.ravel(), columns.ravel(), starts), (rows, width))
+
+
+def banded(values: Array, columns: Array, width: int, cells: int) -> Array | BandMatrix:
+    """The same matrix, ready for `along`. Over a few `cells`, blocks would save little."""
+    if cells > FEW_CELLS:
+        return BandMatrix(from_rows(values, columns, width))
+    matrix = np.zeros((len(values), width))
+    matrix[np.arange(len(values))[:, None], columns] = values
+    return matrix
 
 
 def kronecker(matrices: Sequence[Matrix]) -> Sparse:

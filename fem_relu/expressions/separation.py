@@ -51,21 +51,27 @@ def separate(expression: Expression, samples: Mapping[str, Array]) -> Sum | None
 
     `samples` holds the positions along each axis at which the factors will be evaluated.
     """
-    sums: dict[Expression, Sum | None] = {}
-    for node in walk(expression):
+    # Sums and products seldom fail, so a look at the other nodes first often spares them.
+    doubtful = [node for node in walk(expression) if len(node.names) > 1 and not _is_ring(node)]
+    sums: dict[Expression, Sum] = {}
+    for node in walk(*doubtful, expression):
+        found = None
         if isinstance(node, Constant):
-            sums[node] = [Product(node.value, {})]
+            found = [Product(node.value, {})]
         elif len(node.names) == 1:
-            sums[node] = [Product(1.0, dict.fromkeys(node.names, node))]
-        elif isinstance(node, Operation) and all(sums[part] for part in node.operands):
-            found = _combine(node, [sums[part] or [] for part in node.operands])
-            sums[node] = found if found and len(found) <= MAX_RANK else None
-        else:
-            sums[node] = None
+            found = [Product(1.0, dict.fromkeys(node.names, node))]
+        elif isinstance(node, Operation):
+            found = _combine(node, [sums[part] for part in node.operands])
+        if not found or len(found) > MAX_RANK:
+            return None
+        sums[node] = found
     products = sums[expression]
-    if products and len(expression.names) > 1 and not _is_accurate(expression, products, samples):
-        return None
-    return products
+    is_accurate = len(expression.names) < 2 or _is_accurate(expression, products, samples)
+    return products if is_accurate else None
+
+
+def _is_ring(node: Expression) -> bool:
+    return isinstance(node, Operation) and node.name in ("+", "-", "*")
 
 
 def _times(left: Sum, right: Sum) -> Sum:

@@ -122,7 +122,8 @@ class Diagonalisation:
         single = self.precision is not np.float64
         spectrum = np.empty(self.shape, self.precision) if single else result
         # Single precision has little range, so bring the numbers near 1.
-        size = (max(source.max(), -source.min()) or 1.0) if single else 1.0
+        size = max(for_each(lambda slab: _largest(source[slab]), self.slabs)) if single else 0.0
+        size = size or 1.0
 
         def forward(slab: tuple[slice, ...]) -> None:
             block = np.empty(source[slab].shape, self.precision)
@@ -153,6 +154,10 @@ class Diagonalisation:
             spectrum[low.index] += change
         for_each(backward, self.slabs)
         return result
+
+
+def _largest(array: Array) -> float:
+    return max(array.max(), -array.min())
 
 
 def diagonalised_inverse(

@@ -142,7 +142,9 @@ def test_local_functions_equal_the_network_and_its_integral(basis, count):
     line = approximate(np.cos(x), points=x, basis=basis)
     network = line.bases[0].units(at[0]) @ line.weights()
     np.testing.assert_allclose(line(at[0]), network, atol=1e-9)
-    assert line.integral() == pytest.approx(gauss_integral(line, [x], 9), abs=1e-12)
+    # The coefficients alternate and can reach hundreds, so their sum sets the rounding.
+    rounding = 2 * np.finfo(float).eps * np.abs(line.coefficients) @ np.abs(line.bases[0].integrals)
+    assert line.integral() == pytest.approx(gauss_integral(line, [x], 9), abs=1e-13 + rounding)
 
 
 def test_a_smooth_basis_that_cannot_hold_the_samples_says_so():

@@ -54,7 +54,9 @@ class Diagonalisation:
         scale: Array | None = None,
     ) -> None:
         self._level = 1.0 if scale is None else float(scale.flat[scale.size // 2])
-        self._scale = None if scale is None else (scale / self._level).astype(precision)
+        self._scale: Array | None = (
+            None if scale is None else (scale / self._level).astype(precision)
+        )
         self.shape, self.precision = tuple(pencil.size for pencil in pencils), precision
         # The low modes need every axis's eigenvectors, and save more steps than those cost.
         wants_modes = potential is not None and all(
@@ -126,7 +128,7 @@ class Diagonalisation:
         size = size or 1.0
 
         def forward(slab: tuple[slice, ...]) -> None:
-            block = np.empty(source[slab].shape, self.precision)
+            block: Array = np.empty(source[slab].shape, self.precision)
             np.multiply(source[slab], 1 / size, out=block)
             if self._scale is not None:
                 block *= self._scale[slab]

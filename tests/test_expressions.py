@@ -31,6 +31,8 @@ GRID = {"x": SAMPLES["x"][:, None], "y": SAMPLES["y"]}
         ("min(3, x, y)", 0.25),
         ("where(x > 0, 1, sqrt(-1))", 1),
         ("diff(x^3*y, x, 2)", 0.75),
+        ("sum(n, 1, 6, 2, n*x)", 4.5),
+        ("sum(n, 0, 1, 0.1, n)", 5.5),
     ],
 )
 def test_formulas_mean_what_they_do_on_paper(text, value):
@@ -47,6 +49,7 @@ def test_formulas_mean_what_they_do_on_paper(text, value):
         ("x\N{SUPERSCRIPT TWO}", "\\^2", 2),
         ("0,5*x", "decimals", 2),
         ("sqr(x)", "did you mean 'sqrt'", 1),
+        ("diff(x, x, 0)", "1 or more", 12),
         ("(1 + x", "expected '\\)'", 7),
         ("__import__('os')", "unknown function", 1),
         ("(" * 100 + "x", "nested", 62),

@@ -302,7 +302,9 @@ class _Parser:
             self.fail(f"a sum runs upward over 1 to {MAX_TERMS} terms", token)
         if any(name.startswith("@") for name in operands[-1].names - INDEX.names):
             self.fail("a sum cannot hold the solution", token)
-        return series(operands[-1], first + step * np.arange((last - first) // step + 1))
+        # A step such as 0.1 reaches the last value only up to round-off.
+        count = math.floor((last - first) / step + 1e-9) + 1
+        return series(operands[-1], first + step * np.arange(count))
 
     def derivative(self, token: _Token) -> Expression:
         """diff(f, x), diff(f, x, y) or diff(f, x, 2)."""
@@ -311,7 +313,10 @@ class _Parser:
         variables: list[_Token] = []
         while self.take(","):
             if variables and self.next.text.isascii() and self.next.text.isdigit():
-                variables += variables[-1:] * (min(int(self.next.text[:3]), 99) - 1)
+                times = int(min(float(self.next.text), MAX_DERIVATIVES + 1))
+                if not times:
+                    self.fail("the order of a derivative is 1 or more", self.next)
+                variables += variables[-1:] * (times - 1)
             elif self.next.kind == "name":
                 variables.append(self.next)
             else:

@@ -95,3 +95,19 @@ def test_the_probes_estimate_the_norm_of_the_residual(name):
         assert 0.4 < np.linalg.norm(mixes) / chooser.diagonal.of_load(image) < 2.5
         gross = chooser.diagonal.of_solution(vector)
         assert part.diagonal_energy(vector[0]) == pytest.approx(gross**2)
+
+
+@pytest.mark.parametrize(
+    ("cells", "equation", "most"),
+    [
+        ([307, 211], {"source": "where(hypot(x - 0.5, y - 0.4) < 0.3, 1, 0)"}, 1),
+        ([401, 307], {"diffusion": "exp(2*sin(5*x*y))"}, 6),
+        ([211, 401], {"diffusion": "exp(2*sin(5*x*y))"}, 14),
+        ([250, 200], {"velocity": [5, 2]}, 16),
+    ],
+)
+def test_prime_axes_and_a_mild_drift_equal_the_factorisation(cells, equation, most):
+    fast, slow = (solve(cells, 1, ZERO, equation, {}, method) for method in ("auto", "sparse"))
+    assert fast.solver.iterations <= most
+    wanted = slow.u.spline.coefficients
+    np.testing.assert_allclose(fast.u.spline.coefficients, wanted, atol=1e-8 * wanted.max())

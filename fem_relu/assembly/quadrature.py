@@ -307,7 +307,7 @@ def tile_runs(lengths: Sequence[int], budget: int = TILE_POINTS) -> list[list[sl
     Tiles are near cubes, which overlap least, but longer along the contiguous last axis.
     """
     parts = [1] * len(lengths)
-    favour = [1] * (len(lengths) - 1) + [2]
+    favour = [1] * (len(lengths) - 1) + [16]
 
     def run(index: int) -> int:
         return -(-lengths[index] // parts[index])

@@ -158,9 +158,12 @@ def constant_kernel(system: System, operator: Operator) -> Kernel | None:
 
     volumes = basis_integrals(system.mesh).ravel()[row % system.space.size]
     # Pin each mode where the diagonal is largest: in the best conductor, rounding does least harm.
-    order = np.lexsort([operator.diagonal().ravel()[row], column])
+    diagonal, peaks = operator.diagonal().ravel()[row], np.full(modes, -np.inf)
+    np.maximum.at(peaks, column, diagonal)
+    is_peak, places = diagonal == peaks[column], np.zeros(modes, int)
+    np.maximum.at(places, column[is_peak], row[is_peak])
     pins = np.zeros(system.shape, bool)
-    pins.ravel()[row[order[np.diff(column[order], append=modes) > 0]]] = True
+    pins.ravel()[places] = True
     ones = as_modes(np.ones(len(row)))
     kernel = Kernel(ones, ones, as_modes(volumes), pins)
     if not operator.is_symmetric:

@@ -11,7 +11,7 @@ from fem_relu.basis.tensor import add_outers, apply
 from fem_relu.parallel import for_each, in_pieces, split
 from fem_relu.solvers.inverses.diagonal import Diagonal
 from fem_relu.solvers.inverses.direct import factor_bands
-from fem_relu.solvers.inverses.eigenbasis import Eigenbasis, eigenbasis
+from fem_relu.solvers.inverses.eigenbasis import Eigenbasis, eigenbasis, largest_factor
 from fem_relu.solvers.inverses.low_modes import LowModes, potential_of
 from fem_relu.solvers.inverses.separable import Pencil, SeparableModel, scaled_load
 from fem_relu.solvers.settings import Inverse
@@ -20,6 +20,8 @@ SLAB_ENTRIES = 2**16
 SINGLE_DECADES = 9
 LONG_AXIS = 300
 """Past this length, banded solves along an axis are quicker than finding its eigenvectors."""
+AWKWARD = 100
+"""They are also quicker than a fast transform whose length has a prime factor above this."""
 
 
 def banded_axis(pencils: Sequence[Pencil]) -> int | None:
@@ -27,8 +29,10 @@ def banded_axis(pencils: Sequence[Pencil]) -> int | None:
     open_ = [index for index, pencil in enumerate(pencils) if not pencil.rule.axis.periodic]
     if drifting := [index for index in open_ if pencils[index].drift > 0]:
         return max(drifting, key=lambda index: pencils[index].drift)
-    long = [i for i in open_ if pencils[i].size > LONG_AXIS and not pencils[i].is_trigonometric]
-    return max(long, key=lambda index: pencils[index].size, default=None)
+    long = [index for index in open_ if pencils[index].size > LONG_AXIS]
+    dense = [index for index in long if not pencils[index].is_trigonometric]
+    awkward = [index for index in long if largest_factor(pencils[index].rule.axis.cells) > AWKWARD]
+    return max(dense or awkward, key=lambda index: pencils[index].size, default=None)
 
 
 def is_inverse_exact(model: SeparableModel) -> bool:
@@ -62,9 +66,11 @@ class Diagonalisation:
         wants_modes = potential is not None and all(
             pencil.is_trigonometric or pencil.size <= 4 * LONG_AXIS for pencil in pencils
         )
-        banded = None if wants_modes else banded_axis(pencils)
+        banded = banded_axis(pencils)
+        if wants_modes and (banded or not pencils[0].is_trigonometric):
+            banded = None
         self.pivot = banded or 0
-        bases = {i: eigenbasis(p) for i, p in enumerate(pencils) if i != banded}
+        bases = {i: eigenbasis(p) for i, p in enumerate(pencils) if wants_modes or i != banded}
         self.bases = {index: basis for index, basis in bases.items() if index != self.pivot}
         floating = not any(pencil.is_anchored for pencil in pencils)
         spectra = [np.zeros(1) if i == self.pivot else bases[i].values for i in range(len(pencils))]

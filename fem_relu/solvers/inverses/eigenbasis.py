@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from math import isqrt
 from typing import Protocol
 
 import numpy as np
@@ -16,6 +17,8 @@ from fem_relu.solvers.settings import UnsuitableError
 
 SHORT_AXIS = 160
 """Up to this length a matrix product is quicker than a fast transform."""
+PRIME_AXIS = 800
+"""The same where the number of cells is prime, which slows the transform eightfold."""
 THREADED_AXIS = 1500
 
 
@@ -33,16 +36,24 @@ class Eigenbasis(Protocol):
 
 
 def eigenbasis(pencil: Pencil) -> Eigenbasis:
+    """That of the pencil's symmetric part."""
+    pencil = pencil.symmetric
     if not pencil.is_trigonometric:
         require_memory(48 * pencil.size**2, "fast diagonalisation")
         symmetric = (pencil.stiffness + pencil.stiffness.T) / 2
         values, vectors = eigenpairs(symmetric, pencil.mass, pencil.midway)
         return Dense(values, vectors.T, vectors)
     waves = Waves(pencil)
-    if pencil.size > SHORT_AXIS:
+    if pencil.size > min(SHORT_AXIS + 3 * largest_factor(pencil.rule.axis.cells), PRIME_AXIS):
         return waves
     size = pencil.size
     return Dense(waves.values, waves.analyse(np.eye(size), 0), waves.expand(np.eye(size), 0))
+
+
+def largest_factor(number: int) -> int:
+    """The largest prime factor, with which the cost of a fast transform grows."""
+    factor = next((own for own in range(2, isqrt(number) + 1) if number % own == 0), None)
+    return number if factor is None else largest_factor(number // factor)
 
 
 @dataclass

@@ -5,7 +5,7 @@ operator has this form itself.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from operator import add
 
@@ -98,6 +98,19 @@ class Pencil:
         """How far the terms that are not symmetric outweigh diffusion: a Peclet number."""
         skew = sum(np.abs(c).mean() for (test, trial), c in self.volume.items() if test != trial)
         return float(skew * self.rule.axis.length / (np.mean(self.volume.get((1, 1), 0)) or 1e-300))
+
+    @cached_property
+    def symmetric(self) -> "Pencil":
+        """Without a constant drift between held ends, whose matrix has no symmetric part."""
+        axis = self.rule.axis
+        if not (self.drift and (axis.periodic or self.size <= axis.size - 2)):
+            return self
+        volume = {
+            orders: values
+            for orders, values in self.volume.items()
+            if sum(orders) != 1 or np.ptp(values) > FLAT * np.abs(values).max()
+        }
+        return replace(self, volume=volume)
 
     @property
     def is_anchored(self) -> bool:

@@ -13,8 +13,8 @@ from fem_relu.errors import InputError, SolveError
 from fem_relu.expressions import evaluate, parse
 from fem_relu.problem.observer import Observer
 from fem_relu.solvers.inverses import choice
+from fem_relu.solvers.transient import evolution, schemes, stepping
 from fem_relu.solvers.transient import run as transient
-from fem_relu.solvers.transient import schemes, stepping
 
 PLAIN = {"method": "banded"}
 MANUFACTURED = {"exact": "cos(5*t + 2*x)", "source": "manufactured", "value": "exact"}
@@ -360,3 +360,28 @@ def test_a_penalty_may_switch_on():
     ]
     result = solve({"end": 5}, tables={"boundary": ends})
     assert result.fluxes["xmax"] == pytest.approx(2, rel=1e-6)
+
+
+MOVING = {"diffusion": "exp(sin(6*x*y))", "source": "exp(-50*((x - t)^2 + (y - 0.5)^2))"}
+GROWING = {"diffusion": "1 + u^2", "source": 10}
+SPINNING = {"diffusion": 0.01, "velocity": ["0.5 - y", "x - 0.5"], "source": "x"}
+
+
+@pytest.mark.parametrize("equation", [MOVING, GROWING, SPINNING])
+def test_forecasts_and_transforms_save_work_and_leave_the_answer(equation, monkeypatch):
+    case = {"time": {"end": 0.3, "steps": 30}, "axes": "xy", "cells": 80, "degree": 1} | equation
+    fast = solve(**case)
+    monkeypatch.setattr(evolution.Forecast, "learn", lambda *_: None)
+    unaided, plain = solve(**case), solve(**case, tables={"solver": PLAIN})
+    assert fast.solver.iterations < 0.8 * unaided.solver.iterations
+    wanted = plain.u.spline.coefficients
+    np.testing.assert_allclose(fast.u.spline.coefficients, wanted, atol=1e-7 * wanted.max())
+
+
+def test_a_forecast_keeps_long_steps_on_the_same_root(monkeypatch):
+    """Each stage of this forced double well has up to three roots at a point."""
+    case = {"value": None, "diffusion": 1e-2, "source": "10*(u - u^3) + 8*x*sin(9*t)"}
+    fast = solve({"end": 10, "steps": 25}, **case).u.spline.coefficients
+    monkeypatch.setattr(evolution.Forecast, "learn", lambda *_: None)
+    slow = solve({"end": 10, "steps": 25}, **case).u.spline.coefficients
+    np.testing.assert_allclose(fast, slow, atol=1e-6)

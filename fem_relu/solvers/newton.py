@@ -14,6 +14,7 @@ from fem_relu.errors import NotFiniteError, SolveError
 from fem_relu.expressions import where
 from fem_relu.solvers.constrained.constraints import Constraints
 from fem_relu.solvers.linear import EPSILON
+from fem_relu.solvers.norms import length, spread
 from fem_relu.solvers.repeated import RepeatedSolver
 from fem_relu.solvers.settings import Settings
 
@@ -81,17 +82,8 @@ class Equations:
             operator = Operator(system.mesh, terms, system.components)
         if system.components == 1 and not operator.diagonal()[system.free].all():
             raise StalledError("the Jacobian is singular", u)
-        return RepeatedSolver(operator, system.free, settings, self.constraints is not None)
-
-
-def length(vector: Array) -> float:
-    return float(np.linalg.norm(vector.ravel()))
-
-
-def spread(system: System, u: Array) -> float:
-    """The size of u about each component's mean, so that an offset loosens no tolerance."""
-    own = u[:, system.mesh.active] if system.mesh.kept is not None else u.reshape(len(u), -1)
-    return length(own - own.mean(axis=1, keepdims=True))
+        is_constrained, is_stage = self.constraints is not None, self.time is not None
+        return RepeatedSolver(operator, system.free, settings, is_constrained, is_stage)
 
 
 def rounding_of(tangent: RepeatedSolver, u: Array) -> float:

@@ -17,7 +17,8 @@ from fem_relu.errors import InputError, NotFiniteError, SolveError
 from fem_relu.expressions import Expression, Operation, call, walk, where
 from fem_relu.solvers.constrained.constraints import Constraints, Forces
 from fem_relu.solvers.linear import LinearSolver
-from fem_relu.solvers.newton import Equations, Newton, StalledError, length, rounding_of, spread
+from fem_relu.solvers.newton import Equations, Newton, StalledError, rounding_of
+from fem_relu.solvers.norms import length, spread
 from fem_relu.solvers.projection import plain_mass, project
 from fem_relu.solvers.settings import Settings, Statistics
 from fem_relu.solvers.steady import Solution

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,9 @@ import numpy as np
 
 from fem_relu.arrays import Array
 from fem_relu.assembly.operator import Operator
+from fem_relu.errors import InputError
+from fem_relu.solvers.inverses.choice import Method
+from fem_relu.solvers.inverses.direct import bandwidth
 from fem_relu.solvers.linear import LinearSolver
 from fem_relu.solvers.settings import Settings, Statistics
 
@@ -20,7 +24,10 @@ if TYPE_CHECKING:
 SMALL_ENTRIES = 400_000
 """Up to this many entries, one sparse product is quicker than the operator's own."""
 MULTIGRID_SIZE = 50_000
-QUICK_TRIAL = 7
+CACHED_BAND = 5e5
+"""Up to this many entries, a solve with banded factors is as quick as a few iterations."""
+STEPS_PER_DIGIT, PATIENCE = 5, 60
+"""A transform that takes more is slower than what comes after it."""
 
 
 def quick_product(operator: Operator) -> Callable[[Array], Array]:
@@ -30,21 +37,46 @@ def quick_product(operator: Operator) -> Callable[[Array], Array]:
     return lambda vector: (matrix @ vector.ravel()).reshape(vector.shape)
 
 
-def for_many_solves(operator: Operator, free: Array, settings: Settings) -> LinearSolver:
-    """The solver that `auto` picks or, if a trial shows that one to be slow, multigrid.
+class StepSolver(LinearSolver):
+    """For many solves with K + s M, where the set-up counts for little and each solve for much.
 
-    A transform fits K + s M badly where the ratio of their coefficients varies. For one solve
-    that costs less than setting up multigrid, and for many it costs more.
+    The mass hides cuts and jumps, so transforms beat large factors for as long as they converge
+    quickly. They fit badly where the ratio of the coefficients varies, and multigrid does not.
     """
-    solver = LinearSolver(operator, free, settings)
-    is_scalar = operator.components == operator.space.degree == 1 and operator.is_symmetric
-    may_choose = settings.method == "auto" and is_scalar and operator.size >= MULTIGRID_SIZE
-    if not may_choose or (method := solver.prepared()[0]).exact or method.name == "multigrid":
-        return solver
-    is_quick = solver.solve(free.astype(float), None, 0.05)[1].iterations <= QUICK_TRIAL
-    return (
-        solver if is_quick else LinearSolver(operator, free, replace(settings, method="multigrid"))
-    )
+
+    def __init__(self, operator: Operator, free: Array, settings: Settings) -> None:
+        super().__init__(operator, free, settings)
+        self._on_trial: Method | None = None
+        if settings.method == "auto" and operator.space.dimension > 1:
+            self._methods = self._ranked(self._methods)
+
+    def _ranked(self, usual: Iterator[Method]) -> Iterator[Method]:
+        operator, first = self.operator, next(usual)
+        is_scalar = operator.components == operator.space.degree == 1 and operator.is_symmetric
+        suits_multigrid = is_scalar and operator.size >= MULTIGRID_SIZE
+        if first.name in ("banded", "sparse", "multigrid"):
+            if operator.size * bandwidth(operator) > CACHED_BAND:
+                with suppress(InputError):
+                    yield self._tried(next(self._chooser.methods("fast-diagonalisation")))
+        elif suits_multigrid and not first.exact:
+            yield self._tried(first)
+            yield replace(next(self._chooser.methods("multigrid")), reason="transforms were slow")
+        yield first
+        yield from usual
+
+    def _tried(self, method: Method) -> Method:
+        self._on_trial = replace(method, reason="the steps are short", patience=PATIENCE)
+        return self._on_trial
+
+    def solve(
+        self, load: Array, start: Array | None = None, tolerance: float | None = None
+    ) -> tuple[Array, Statistics]:
+        solution, statistics = super().solve(load, start, tolerance)
+        digits = -np.log10(max(statistics.residual, 1e-16))
+        is_slow = statistics.iterations > 1 + STEPS_PER_DIGIT * digits
+        if is_slow and self.prepared()[0] is self._on_trial:
+            self._current = None
+        return solution, statistics
 
 
 class RepeatedSolver:
@@ -69,7 +101,7 @@ class RepeatedSolver:
 
             self._solver = module.ConstrainedSolver(operator, free, settings)
         else:
-            self._solver = (for_many_solves if lasting else LinearSolver)(operator, free, settings)
+            self._solver = (StepSolver if lasting else LinearSolver)(operator, free, settings)
 
     def product(self, vector: Array) -> Array:
         return (self.operator @ vector) * self.free.reshape(vector.shape)

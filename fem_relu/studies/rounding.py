@@ -5,8 +5,7 @@ import numpy as np
 from fem_relu.assembly.loads import integrate
 from fem_relu.expressions import ONE, evaluate
 from fem_relu.problem.result import Result
-
-EPSILON = float(np.finfo(float).eps)
+from fem_relu.solvers.linear import EPSILON
 
 
 class Rounding:

@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fem_relu.arrays import Array
-from fem_relu.solvers.constrained.complementarity import Complementarity, Iterate, length
+from fem_relu.solvers.constrained.complementarity import Complementarity, Iterate
 from fem_relu.solvers.constrained.saddle import saddle_inverse
+from fem_relu.solvers.norms import length
 from fem_relu.solvers.settings import UnsuitableError
 
 MAX_STEPS = 120

@@ -9,8 +9,7 @@ import numpy as np
 from fem_relu.arrays import Array, Sparse
 from fem_relu.parallel import in_pieces
 from fem_relu.solvers.constrained.levels import Level
-
-EPSILON = float(np.finfo(float).eps)
+from fem_relu.solvers.linear import EPSILON
 
 
 @dataclass(frozen=True)
@@ -128,7 +127,3 @@ def _projected(values: Array, pushes: Array, lower: Array, upper: Array, sides: 
     np.less(pushes, least, out=sides.view(bool))
     sides[(pushes > most) | (lower >= upper)] = -1
     return np.maximum(np.minimum(pushes, most, out=most), least, out=most)
-
-
-def length(vector: Array) -> float:
-    return float(np.einsum("i,i", vector, vector)) ** 0.5

@@ -20,16 +20,16 @@ from fem_relu.solvers.constrained.active_set import (
     from_coarser_grids,
 )
 from fem_relu.solvers.constrained.complementarity import (
-    EPSILON,
     Complementarity,
     Iterate,
     has_bounds,
-    length,
 )
 from fem_relu.solvers.constrained.constraints import Constraints, Forces
 from fem_relu.solvers.constrained.levels import Level
 from fem_relu.solvers.inverses.direct import bandwidth
 from fem_relu.solvers.kernel import constant_kernel
+from fem_relu.solvers.linear import EPSILON
+from fem_relu.solvers.norms import length
 from fem_relu.solvers.settings import Settings, Statistics
 from fem_relu.solvers.steady import FindKernel
 

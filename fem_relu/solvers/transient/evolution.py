@@ -11,9 +11,11 @@ from fem_relu.assembly.loads import basis_integrals
 from fem_relu.assembly.operator import Operator
 from fem_relu.assembly.system import System
 from fem_relu.solvers.constrained.constraints import Constraints, Forces
-from fem_relu.solvers.newton import Equations, Newton, StalledError, length
+from fem_relu.solvers.newton import Equations, Newton, StalledError
+from fem_relu.solvers.norms import length
 from fem_relu.solvers.repeated import RepeatedSolver, quick_product
 from fem_relu.solvers.settings import Settings, Statistics
+from fem_relu.solvers.transient.forecast import Fingerprint, Forecast
 
 NEWTON_STEPS = 12
 KEEP_JACOBIAN = 0.03
@@ -103,10 +105,12 @@ class FullEvolution:
         self._weights = np.tile(volumes, self.system.components) ** 0.5
         self._held, self._free = np.flatnonzero(self.system.held), self.system.free.ravel()
         self._highest: Array = np.zeros(start.shape[1])
-        """The last stage's highest derivative, as a guess at the next one's."""
+        """The last stage's highest derivative, as a guess at the next one's after a new length."""
         kept = 3 if start.size > 100_000 else 12
         self._solver = lru_cache(kept)(self._prepared)
         self._newton = lru_cache(kept)(lambda _: Newton(data.settings, NEWTON_STEPS, KEEP_JACOBIAN))
+        self._forecast = lru_cache(3)(lambda _: Forecast(start.shape[1]))
+        self._fingerprint = Fingerprint(start.shape[1])
         self.last: RepeatedSolver | None = None
         self.iterations = 0
 
@@ -129,31 +133,47 @@ class FullEvolution:
         change = np.zeros(rows.shape[1])
         change[self._held] = self.data.held_values(time)[self._held] - rows[0, self._held]
         rows = moved(rows, change, step)
-        guess = step**self.data.order * self._highest * self._free
         solve = self._linear_change if self.data.is_invariant else self._newton_change
-        rows = moved(rows, solve(time, rows, step, guess), step)
+        rows = moved(rows, solve(time, rows, step), step)
         self._highest = rows[-1]
         return rows
 
     def _limits(self, time: float) -> Constraints | None:
         return None if self.constraints is None else self.constraints(time)
 
-    def _linear_change(self, time: float, rows: Array, step: float, guess: Array) -> Array:
-        solver = self.last = self._solver(step)
-        shape, tolerance = self.system.shape, self.tolerance
-        residual = self.data.residual(rows, time) * self._free
-        if solver.is_exact or not guess.any():
-            guess = np.zeros(guess.shape)
-        elif (size := length(left := residual - solver.product(guess))) < length(residual):
-            tolerance, residual = min(tolerance * length(residual) / (size or 1), 0.1), left
-        else:
-            guess = np.zeros(guess.shape)
-        u = (rows[0] + guess).reshape(shape)
-        change = solver.correction(residual.reshape(shape), u, self._limits(time), tolerance)
-        self.iterations += max(solver.statistics.iterations, 1)
-        return guess + change.ravel()
+    def _guess(self, step: float, question: Array) -> Array:
+        plain = step**self.data.order * self._highest * self._free
+        if (forecast := self._forecast(step)).lessons < 2:
+            return plain
+        # From a bold guess, Newton's method might reach another root of a long step.
+        guess = forecast(question)
+        return guess if self.system.is_linear or length(guess - plain) < length(plain) else plain
 
-    def _newton_change(self, time: float, rows: Array, step: float, guess: Array) -> Array:
+    def _linear_change(self, time: float, rows: Array, step: float) -> Array:
+        solver = self.last = self._solver(step)
+        residual = self.data.residual(rows, time) * self._free
+        if solver.is_exact:
+            return self._correction(time, rows[0], residual, self.tolerance)
+        guess = self._guess(step, question := self._fingerprint(residual))
+        left = residual - solver.product(guess)
+        if (size := length(left)) < length(residual):
+            tolerance = min(self.tolerance * length(residual) / (size or 1), 0.1)
+            change = guess + self._correction(time, rows[0] + guess, left, tolerance)
+        else:
+            change = self._correction(time, rows[0], residual, self.tolerance)
+        self._forecast(step).learn(question, change)
+        return change
+
+    def _correction(self, time: float, u: Array, residual: Array, tolerance: float) -> Array:
+        solver, shape = self.last, self.system.shape
+        assert solver is not None
+        change = solver.correction(
+            residual.reshape(shape), u.reshape(shape), self._limits(time), tolerance
+        )
+        self.iterations += max(solver.statistics.iterations, 1)
+        return change.ravel()
+
+    def _newton_change(self, time: float, rows: Array, step: float) -> Array:
         shape, newton = self.system.shape, self._newton(step)
 
         def state(u: Array) -> list[Array]:
@@ -162,17 +182,21 @@ class FullEvolution:
         equations = Equations(self.system, state, time, self._weights_for(step), self._limits(time))
         equations.travelled = min(length(rows[0] - origin) for origin in self.origins)
         newton.iterations = 0
+        question = np.concatenate([self._fingerprint(row) for row in rows[:-1]])
+        guess = self._guess(step, question)
         try:
             u = newton.solve(equations, (rows[0] + guess).reshape(shape), self.tolerance)
         except StalledError:
             # The guess may be to blame, and a formula that fails whatever u is has its own message.
             self._highest = np.zeros(guess.shape)
+            self._forecast.cache_clear()
             self.system.require_finite_data(time)
             raise
         finally:
             self.iterations += newton.iterations
         self.last = newton.latest or self.last
-        return u.ravel() - rows[0]
+        self._forecast(step).learn(question, change := u.ravel() - rows[0])
+        return change
 
     def response(self, time: float, rows: Array, change: Array, step: float) -> Array:
         if self.last is None:

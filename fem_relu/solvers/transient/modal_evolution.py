@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from fem_relu.arrays import Array
-from fem_relu.solvers.newton import length
+from fem_relu.solvers.norms import length
 from fem_relu.solvers.settings import Statistics
 from fem_relu.solvers.transient.evolution import Data, moved, predicted, rounded
 

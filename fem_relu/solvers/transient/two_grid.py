@@ -5,7 +5,7 @@ import numpy as np
 from fem_relu.arrays import Array
 from fem_relu.solvers.krylov import conjugate_gradients
 from fem_relu.solvers.linear import LinearSolver
-from fem_relu.solvers.repeated import for_many_solves
+from fem_relu.solvers.repeated import StepSolver
 from fem_relu.solvers.settings import Statistics, UnsuitableError
 from fem_relu.solvers.sketch import Sketch
 from fem_relu.solvers.transient.evolution import Data
@@ -48,7 +48,7 @@ class TwoGridSolver:
 
     def _give_up(self) -> None:
         operator = self.data.system.operator(weights={0: 1, 1: self.shift})
-        self._plain = for_many_solves(operator, self.free, self.data.settings)
+        self._plain = StepSolver(operator, self.free, self.data.settings)
 
     def _product(self, vector: Array) -> Array:
         image = self.operator @ vector

@@ -1,11 +1,11 @@
 """Names for the array types that pass between layers."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Sparse: TypeAlias = Any
+type Array = NDArray[Any]
+type Sparse = Any
 """A SciPy sparse array."""
-Matrix: TypeAlias = Any
+type Matrix = Any
 """A two-dimensional NumPy array, a SciPy sparse array or a `BandMatrix`."""

@@ -9,12 +9,9 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _ASKED = os.environ.get("OMP_NUM_THREADS", "")
@@ -70,7 +67,9 @@ def free_workers() -> int:
     return 1 if _thread.is_sharing else WORKERS
 
 
-def in_parallel(work: Callable[[Item], Outcome], items: Sequence[Item]) -> Iterator[Outcome]:
+def in_parallel[Item, Outcome](
+    work: Callable[[Item], Outcome], items: Sequence[Item]
+) -> Iterator[Outcome]:
     """`map` on all cores, in order, and only a few items ahead so that memory stays bounded."""
     if min(len(items), free_workers()) <= 1:
         yield from map(work, items)
@@ -85,7 +84,9 @@ def in_parallel(work: Callable[[Item], Outcome], items: Sequence[Item]) -> Itera
             yield pending.popleft().result()
 
 
-def for_each(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+def for_each[Item, Outcome](
+    work: Callable[[Item], Outcome], items: Sequence[Item]
+) -> list[Outcome]:
     """The same for many short tasks with small outcomes, which each core takes as it gets free."""
     if (workers := min(len(items), free_workers())) <= 1:
         return list(map(work, items))
@@ -119,7 +120,7 @@ def for_each(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Out
     return outcomes
 
 
-def in_pieces(work: Callable[..., Outcome], *arrays: Any) -> list[Outcome]:
+def in_pieces[Outcome](work: Callable[..., Outcome], *arrays: Any) -> list[Outcome]:
     """Call `work` on matching pieces of contiguous arrays, each small enough to stay in cache."""
     flat = [array.reshape(-1, copy=False) for array in arrays]
     runs = split(len(flat[0]), len(flat[0]) // PIECE)

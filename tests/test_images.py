@@ -61,6 +61,25 @@ def test_the_pages_of_a_stack_rise_along_the_third_axis(tmp_path, writer):
     assert (read(path, dimension=3) == np.add.outer(UPRIGHT, range(5))).all()
 
 
+@pytest.mark.parametrize("layout", ["contig", "separate"])
+def test_colours_read_alike_in_planes_and_by_pixel(tmp_path, layout):
+    pages = np.stack([RED_AND_BLUE, RED_AND_BLUE[:, ::-1]])
+    pages = np.moveaxis(pages, -1, 1) if layout == "separate" else pages
+    tifffile.imwrite(tmp_path / "a.tif", pages, photometric="rgb", planarconfig=layout)
+    found = read(tmp_path / "a.tif", {"#ff0000": 1, "#0000ff": 2}, dimension=3)
+    assert found.tolist() == [[[1, 2]], [[2, 1]]]
+
+
+@pytest.mark.parametrize("options", [{"imagej": True}, {"ome": True}, {}])
+def test_a_stack_of_several_channels_is_refused(tmp_path, options):
+    stack = np.ones((5, 2, 6, 7), np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", stack, photometric="minisblack", **options)
+    with pytest.raises(InputError, match="several channels or times"):
+        read(tmp_path / "a.tif", dimension=3)
+    tifffile.imwrite(tmp_path / "a.tif", stack[:, :1], photometric="minisblack", **options)
+    assert read(tmp_path / "a.tif", dimension=3).shape == (7, 6, 5)
+
+
 def test_the_top_left_pixel_is_at_the_top_left_of_the_domain(tmp_path):
     Image.fromarray(ON_SCREEN).save(tmp_path / "a.png")
     image = {"image": str(tmp_path / "a.png")}

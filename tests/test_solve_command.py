@@ -72,7 +72,7 @@ def test_a_name_of_dots_stays_in_the_folder(run):
     run("new", "paper-1d")
     Path("paper-1d.toml").rename("...toml")
     run("solve", "...toml")
-    assert sorted(map(str, contents("out"))) == ["out/...npz", "out/...png", "out/...vtu"]
+    assert sorted(map(str, contents("out"))) == [f"out/...toml.{x}" for x in ("npz", "png", "vtu")]
 
 
 def test_no_files_writes_nothing_and_loads_no_writer(tmp_path):

@@ -1,7 +1,5 @@
 """A sum of products of steps or smooth activations."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import prod
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,10 +15,10 @@ from fem_relu.expressions import Expression, Points, evaluate, parse
 from fem_relu.expressions.parser import NAME
 from fem_relu.memory import require_memory
 
-Box: TypeAlias = dict[str, tuple[float, float]]
-BoxLike: TypeAlias = Mapping[str, Sequence[float]] | Sequence[Any]
+type Box = dict[str, tuple[float, float]]
+type BoxLike = Mapping[str, Sequence[float]] | Sequence[Any]
 """{"x": (0, 1), "y": (0, 2)}, or [(0, 1), (0, 2)], or for one axis (0, 1)."""
-PointsLike: TypeAlias = Mapping[str, ArrayLike] | Sequence[Any] | Array
+type PointsLike = Mapping[str, ArrayLike] | Sequence[Any] | Array
 """Positions along each axis, in the same three forms."""
 
 MAX_AXES = 12
@@ -63,7 +63,7 @@ class Function:
         with np.errstate(all="ignore"):
             try:
                 values = self.source(*coordinates)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 # Functions written with `math` or `if` take one point at a time.
                 values = np.frompyfunc(self.source, len(coordinates), 1)(*coordinates)
         values = real_array(values, "the function")

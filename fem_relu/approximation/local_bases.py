@@ -5,8 +5,6 @@ are well conditioned, and vanish to round-off a fixed number of cells away. The 
 index coordinate t, which is k at point k and linear between: t = n x on equal cells of [0, 1].
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 

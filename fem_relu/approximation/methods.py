@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeAlias
 
 from fem_relu.approximation.activations import ACTIVATIONS
 from fem_relu.approximation.banded import solve_banded_along
@@ -22,7 +21,7 @@ from fem_relu.basis import Axis, Spline
 from fem_relu.basis.tensor import outer
 from fem_relu.errors import InputError, suggestion
 
-Approximant: TypeAlias = Spline | Expansion
+type Approximant = Spline | Expansion
 """Both are called with one array for each axis, and have `integral()` and `space`."""
 
 _LOCAL_BASES: dict[str, Callable[[Axis], LocalBasis]] = {

@@ -92,7 +92,7 @@ def zuo_cui_modulus(
     def power(x: list[Array]) -> Array:
         if not confined:
             return np.abs(f.unchecked(*x) / constant) ** p
-        inside = list(map(np.clip, x, starts, ends))
+        inside = list(map(np.clip, x, starts, ends, strict=True))
         moved = sum(np.abs(a - b) for a, b in zip(x, inside, strict=True))
         return np.where(moved == 0, np.abs(f(*inside) / constant) ** p, np.nan)
 
@@ -102,7 +102,7 @@ def zuo_cui_modulus(
         return np.where(np.isnan(total), -np.inf, total / 2)
 
     count = 2 * int(PAIR_BUDGET ** (1 / (2 * dimension)) / 2) + 1
-    centres = list(map(np.linspace, starts, ends, [count] * dimension))
+    centres = list(map(np.linspace, starts, ends, [count] * dimension, strict=True))
     f.on_grid(centres)
     halves = [np.linspace(-0.5, 0.5, count) * length for length in ends - starts]
     return supremum(mean, centres + halves)

@@ -14,7 +14,7 @@ from fem_relu.basis.tensor import apply, open_grid
 from fem_relu.errors import InputError, TooLargeError
 from fem_relu.parallel import split
 
-Integrand = Callable[..., Array]
+type Integrand = Callable[..., Array]
 """A function of an open grid, with one array for each axis."""
 
 BUDGET = 2**21

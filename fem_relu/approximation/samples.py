@@ -1,7 +1,5 @@
 """Values on a tensor grid, from data in any order."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from math import prod

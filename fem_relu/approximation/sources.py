@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,7 @@ from fem_relu.approximation.tables import read_samples
 from fem_relu.arrays import Array
 from fem_relu.errors import InputError
 
-Source: TypeAlias = str | Path | Callable[..., Any] | Samples | ArrayLike
+type Source = str | Path | Callable[..., Any] | Samples | ArrayLike
 
 DEFAULT_CELLS = 20
 FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".npy")

@@ -113,7 +113,9 @@ def _compressed(axes: Sequence[Axis], core: Array) -> LowRank:
 
 
 def _between(spline: Spline, function: LowRank, rules: Sequence[Rule]) -> dict[str, float] | None:
-    columns, masses, stiffnesses = zip(*map(_enlarged, rules, function.factors), strict=True)
+    columns, masses, stiffnesses = zip(
+        *map(_enlarged, rules, function.factors, strict=True), strict=True
+    )
     difference = apply(columns, function.core)
     difference[tuple(map(slice, spline.space.shape))] -= spline.coefficients
     values, slopes = along(masses[0], difference, 0), along(stiffnesses[0], difference, 0)

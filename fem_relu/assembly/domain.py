@@ -1,7 +1,5 @@
 """Where a problem lives: a box, perhaps mapped, cut or axisymmetric."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from math import pi

@@ -1,7 +1,5 @@
 """A function on a mesh, in physical coordinates."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from math import hypot
 from typing import Any

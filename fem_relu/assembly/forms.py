@@ -1,7 +1,5 @@
 """Weak forms: expressions in test and trial functions, times measures."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod

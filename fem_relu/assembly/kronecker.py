@@ -11,7 +11,7 @@ from fem_relu.assembly.factors import Factored
 from fem_relu.assembly.quadrature import Rule
 from fem_relu.basis.band_matrix import BandMatrix
 from fem_relu.basis.tensor import add_outers, along, apply, apply_sum, kronecker
-from fem_relu.parallel import PIECE, Outcome, for_each, split
+from fem_relu.parallel import PIECE, for_each, split
 
 
 class KroneckerSum:
@@ -29,11 +29,13 @@ class KroneckerSum:
         self.products: list[list[Sparse]] = []
         for own in factored:
             scales = [own.scale] + [1.0] * (len(own.rules) - 1)
-            self.products.append(list(map(factor, own.rules, own.values, own.term.orders, scales)))
+            self.products.append(
+                list(map(factor, own.rules, own.values, own.term.orders, scales, strict=True))
+            )
         self.shape = tuple(matrix.shape[0] for matrix in self.products[0])
         self._runs = split(self.shape[0], prod(self.shape) // (2 * PIECE))
 
-    def mapped(self, change: Callable[[int, Sparse], Outcome]) -> list[list[Outcome]]:
+    def mapped[Outcome](self, change: Callable[[int, Sparse], Outcome]) -> list[list[Outcome]]:
         """The products with change(axis, factor) for each factor, called once for equal ones."""
         factors = {id(m): (axis, m) for own in self.products for axis, m in enumerate(own)}
         changed = {key: change(*own) for key, own in factors.items()}

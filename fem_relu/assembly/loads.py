@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -17,15 +16,13 @@ from fem_relu.basis.tensor import add_outers
 from fem_relu.expressions import ONE, Expression, Operation, Program, walk
 from fem_relu.parallel import in_parallel
 
-Outcome = TypeVar("Outcome")
-
 # A source may be far narrower than a cell, or end inside one. Its total still comes out right
 # with this many points: along each axis if it separates, and in all if it has a curved jump.
 FACTOR_POINTS = 2**11
 JUMP_POINTS = 2**18
 
 
-def over_tiles(
+def over_tiles[Outcome](
     space: Space,
     region: Region,
     coefficients: Sequence[Expression],
@@ -49,7 +46,7 @@ def assemble_load(
     products: dict[tuple[int, Region], list[list[Array]]] = {}
     for own in factored:
         component, orders = own.term.test
-        first, *others = map(Rule.load, own.rules, own.values, orders)
+        first, *others = map(Rule.load, own.rules, own.values, orders, strict=True)
         products.setdefault((component, own.term.region), []).append([own.scale * first, *others])
     for (component, _), vectors in products.items():
         add_outers(vectors, load[component])

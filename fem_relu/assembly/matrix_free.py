@@ -34,7 +34,7 @@ class MatrixFree:
 
         def work(item: tuple[Quadrature, list[Array]]) -> Array:
             tile, coefficients = item
-            bases = [list(map(Rule.basis, tile.rules, orders)) for orders in trials]
+            bases = [list(map(Rule.basis, tile.rules, orders, strict=True)) for orders in trials]
             slopes = dict(zip(trials, apply_each(bases, source[tile.window]), strict=True))
             fluxes: dict[tuple[int, ...], Array] = {}
             for term, values in zip(self.terms, coefficients, strict=True):

@@ -1,7 +1,5 @@
 """A space laid over a domain: which cells are kept, and which faces bound them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -17,7 +17,7 @@ from fem_relu.assembly.terms import Term, by_region, is_symmetric
 from fem_relu.basis import Space
 from fem_relu.memory import require_memory
 
-Part = KroneckerSum | Stencil | MatrixFree
+type Part = KroneckerSum | Stencil | MatrixFree
 
 MAX_NEIGHBOURS = 1000
 """With more neighbours than this for each function, a product from the Gauss points is quicker."""

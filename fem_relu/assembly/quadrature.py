@@ -1,7 +1,5 @@
 """Tensor-product Gauss quadrature, cut into tiles so that memory follows the unknowns."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
@@ -289,7 +287,9 @@ class Quadrature:
 
     def moments(self, fluxes: Iterable[tuple[Sequence[int], Array]]) -> Array:
         """The integrals of sum f D^orders B_i over the window, from pairs (orders, f)."""
-        return apply_sum([(list(map(Rule.moments, self.rules, orders)), f) for orders, f in fluxes])
+        return apply_sum(
+            [(list(map(Rule.moments, self.rules, orders, strict=True)), f) for orders, f in fluxes]
+        )
 
     def tiles(self) -> list[Quadrature]:
         """Smaller quadratures that add up to this one."""

@@ -61,7 +61,7 @@ class _Integrals:
         for (rate, component), names in self._by_field.items():
             if rate < len(state):
                 orders = [self.trials[name].slot.orders for name in names]
-                bases = [list(map(Rule.basis, tile.rules, own)) for own in orders]
+                bases = [list(map(Rule.basis, tile.rules, own, strict=True)) for own in orders]
                 samples = apply_each(bases, state[rate][component][tile.window])
                 variables.update(zip(names, samples, strict=True))
         return variables

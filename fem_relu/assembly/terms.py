@@ -45,7 +45,7 @@ class Term:
         """The test and the trial order along each axis."""
         return list(zip(*(slot.orders for slot in self.pair), strict=True))
 
-    def transposed(self) -> "Term":
+    def transposed(self) -> Term:
         return Term(self.coefficient, self.region, *reversed(self.pair))
 
 

@@ -1,7 +1,5 @@
 """The splines of one axis, in their B-spline basis."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Sparse matrices whose rows move along the columns, multiplied at the speed of BLAS."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from itertools import groupby
 from math import prod

@@ -1,7 +1,5 @@
 """Tensor products of axes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from math import prod
 

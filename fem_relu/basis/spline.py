@@ -1,7 +1,5 @@
 """A function in a tensor-product space."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cached_property
 

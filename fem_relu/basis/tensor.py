@@ -15,7 +15,7 @@ from fem_relu.parallel import PIECE, for_each, free_workers, split
 PARALLEL_WORK = 2**23
 FEW_CELLS = 20
 
-Product = tuple[Sequence[Matrix | None], Array]
+type Product = tuple[Sequence[Matrix | None], Array]
 """A matrix for each axis, and the array that they act on."""
 
 

@@ -1,7 +1,5 @@
 """The command line under mpiexec: `solve` alone, with rank 0 speaking for all."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

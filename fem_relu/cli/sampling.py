@@ -70,7 +70,7 @@ def read_source(
     points: list[str] | None,
     columns: str | None,
     decimal: str | None,
-) -> "tuple[Samples, Function | None]":
+) -> tuple[Samples, Function | None]:
     from fem_relu.approximation import read_samples
     from fem_relu.approximation.sources import is_table, resolve
 
@@ -114,12 +114,12 @@ def _axes(entries: list[str] | None, option: str) -> dict[str, list[float]] | No
     return axes or None
 
 
-def outline(samples: "Samples") -> dict[str, Any]:
+def outline(samples: Samples) -> dict[str, Any]:
     """What was taken for the values and for the axes, with the number of points on each."""
     return {"of": samples.name, "points": {name: len(x) for name, x in samples.positions.items()}}
 
 
-def describe(samples: "Samples", basis: str, degree: int) -> str:
+def describe(samples: Samples, basis: str, degree: int) -> str:
     """As in "f(x, y) by relu^3 on 21 x 21 points"."""
     power = f"^{degree}" if degree > 1 else ""
     shape = " x ".join(map(str, samples.values.shape))

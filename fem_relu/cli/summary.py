@@ -1,7 +1,5 @@
 """A result as a few readable lines."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path

@@ -50,7 +50,7 @@ class Surroundings(Mesh):
             for margin, axis, run in zip(margins, space, runs, strict=True)
         ]
         detailed = [depth >= 0 for depth in depths]
-        super().__init__(domain, Space(list(map(thinned, space, detailed))))
+        super().__init__(domain, Space(list(map(thinned, space, detailed, strict=True))))
         shape = [len(edges) - 1 for edges in self.edges.values()]
         kept = np.ones(shape, bool) if self.kept is None else self.kept
         self.kept, self.inside = None, ONE
@@ -63,8 +63,8 @@ class Surroundings(Mesh):
             self.kept = kept & outer(known)
             self.inside = inside = Steps(self.kept, self.edges)
             cuts = [team.union(self.within(name, inside.jumps(name))) for name in space.names]
-            space = Space(list(map(with_breaks, space, cuts)))
-        self.space = Space(list(map(thinned, space, detailed)))
+            space = Space(list(map(with_breaks, space, cuts, strict=True)))
+        self.space = Space(list(map(thinned, space, detailed, strict=True)))
         uncut = copy(domain)
         uncut.keep, uncut.void = ONE, ZERO
         self.whole = Mesh(uncut, space)
@@ -127,7 +127,7 @@ class Block(Mesh):
 
     def __init__(self, around: Surroundings) -> None:
         self.around = around
-        space = Space(list(map(window, around.whole.space, around.runs)))
+        space = Space(list(map(window, around.whole.space, around.runs, strict=True)))
         super().__init__(around.whole.domain, space)
         self.domain, self.inside = around.domain, around.inside
         self.edges = {name: around.within(name, edges) for name, edges in around.edges.items()}

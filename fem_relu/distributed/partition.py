@@ -19,7 +19,7 @@ def arrange(
         key=lambda own: sum((count - 1) / size for count, size in zip(own, cells, strict=True)),
         default=None,
     )
-    return None if counts is None else list(map(split, cells, counts))
+    return None if counts is None else list(map(split, cells, counts, strict=True))
 
 
 def _factorisations(number: int, limits: Sequence[int]) -> Iterator[tuple[int, ...]]:

@@ -29,7 +29,7 @@ from fem_relu.problem.setup import Setup
 BYTES_PER_ENTRY = 30
 """The least that an entry of the matrix takes, between SciPy's copy and PETSc's."""
 
-Choice = Callable[[Sequence[Array]], list[Array]]
+type Choice = Callable[[Sequence[Array]], list[Array]]
 """From the edges of an image's voxels along each axis, the indices of those to read."""
 
 

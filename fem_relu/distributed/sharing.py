@@ -60,7 +60,7 @@ class Functions(Exchange):
                 f"grid: {space.size:.3g} coefficients need a PETSc built with 64-bit indices"
             )
         self._numbering = Numbering(space, around.partition)
-        counts = list(map(owned_count, space, around.runs))
+        counts = list(map(owned_count, space, around.runs, strict=True))
         self.count = prod(counts)
         self.owned = np.zeros(block.space.shape, bool)
         self.owned[tuple(map(slice, counts))] = True

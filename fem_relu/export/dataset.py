@@ -1,7 +1,5 @@
 """Fields as arrays on a lattice of at most three axes: what every ParaView format is made from."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """A tensor grid of points over a mesh, at which fields are sampled for files and pictures."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import product

@@ -60,7 +60,7 @@ def network_of(spline: Spline) -> Network:
     >>> network_of(spline).axes[0].mixing[0].diagonal().round(12)
     array([1., 2., 1.])
     """
-    axes = tuple(map(_layers, spline.space, spline.orders))
+    axes = tuple(map(_layers, spline.space, spline.orders, strict=True))
     return Network(axes, spline.space.unfold(spline.coefficients))
 
 

@@ -13,14 +13,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from fem_relu.parallel import WORKERS
 
 if TYPE_CHECKING:
     from fem_relu.export.sheets import Sheet
 
-Painter: TypeAlias = "Callable[[Sequence[Sheet]], Callable[[], list[bytes]]]"
+type Painter = Callable[[Sequence[Sheet]], Callable[[], list[bytes]]]
 """Takes sheets, once, and returns a function that waits for each of them as a PNG."""
 
 
@@ -39,7 +39,7 @@ def painting(wanted: bool = True) -> Iterator[Painter]:
         ThreadPoolExecutor(1) as thread,
     ):
 
-        def exchange(sheets: "Sequence[Sheet]") -> list[bytes]:
+        def exchange(sheets: Sequence[Sheet]) -> list[bytes]:
             assert child.stdin
             assert child.stdout
             with suppress(BrokenPipeError, EOFError, pickle.UnpicklingError):
@@ -57,7 +57,7 @@ def painting(wanted: bool = True) -> Iterator[Painter]:
             child.kill()
 
 
-def _painted(sheets: "Sequence[Sheet]") -> list[bytes]:
+def _painted(sheets: Sequence[Sheet]) -> list[bytes]:
     from fem_relu.export.drawing import draw
 
     return [draw(sheet).png() for sheet in sheets]

@@ -24,17 +24,15 @@ if TYPE_CHECKING:
 
 MOST_PANELS = 12
 
-Place = Mapping[str, float] | None
+type Place = Mapping[str, float] | None
 
 
-def plot_field(field: Subject, *, at: Place = None) -> "Picture":
+def plot_field(field: Subject, *, at: Place = None) -> Picture:
     """A figure of a field, a vector or fields by name. `at`, such as {"z": 0.5}, slices the box."""
     return _drawn(_sheet(fields_of(field), "", at or {}))
 
 
-def plot_result(
-    result: Result, names: Sequence[str] | None = None, *, at: Place = None
-) -> "Picture":
+def plot_result(result: Result, names: Sequence[str] | None = None, *, at: Place = None) -> Picture:
     """A figure of the fields that `names` gives, as keys of `result.fields` or as formulas.
 
     By default: the solution or the modes, the error, what the analysis adds, and any image.
@@ -42,12 +40,12 @@ def plot_result(
     return _drawn(result_sheet(result, names, at))
 
 
-def plot_history(result: Result) -> "Picture":
+def plot_history(result: Result) -> Picture:
     """A panel for each of the report's quantities over time."""
     return _drawn(history_sheet(result))
 
 
-def _drawn(sheet: Sheet) -> "Picture":
+def _drawn(sheet: Sheet) -> Picture:
     from fem_relu.export.drawing import draw
 
     return draw(sheet)

@@ -24,7 +24,7 @@ SMALL_STEP, WIDE_STEP = 0.02, 0.9
 """How many spacings away a field is read if it has no value at a point, as sin(r) / r at 0, and
 if the map is degenerate there, so that slopes may grow without bound towards it."""
 
-Tile = tuple[slice, ...]
+type Tile = tuple[slice, ...]
 
 
 def readings(lattice: Lattice, expressions: Sequence[Expression]) -> dict[Expression, Array]:
@@ -93,7 +93,7 @@ def _means(
             if not inside.all():
                 values = [np.where(inside, own, 0) for own in values]
             with np.errstate(all="ignore"):
-                count, sums = count + inside, list(map(np.add, sums, values))
+                count, sums = count + inside, list(map(np.add, sums, values, strict=True))
         share = 1 / np.maximum(count, 1)
         return [own * share for own in sums]
 

@@ -9,7 +9,7 @@ from fem_relu.errors import InputError
 from fem_relu.expressions import Steps
 from fem_relu.problem.result import Result
 
-Subject = Result | Field | Sequence[Field] | Mapping[str, Any] | Mesh
+type Subject = Result | Field | Sequence[Field] | Mapping[str, Any] | Mesh
 
 
 def parts_of(field: Field | Sequence[Field]) -> list[Field]:

@@ -19,7 +19,7 @@ from fem_relu.parallel import in_parallel, split
 TYPES = {"float64": "Float64", "int32": "Int32", "int64": "Int64", "uint8": "UInt8"}
 PIECE = 2**16
 
-Data = Array | Sequence[Array]
+type Data = Array | Sequence[Array]
 """An array whose entries are taken in C order, or one such for each component of a vector."""
 
 

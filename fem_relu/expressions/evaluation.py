@@ -36,7 +36,7 @@ class Program:
         return self._run(points)
 
     @cached_property
-    def _for_grids(self) -> "Program":
+    def _for_grids(self) -> Program:
         return Program(with_angles_split(self.expressions))
 
     def _run(self, points: Points) -> list[Array]:

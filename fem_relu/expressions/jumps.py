@@ -12,7 +12,7 @@ from fem_relu.expressions.data import Sampled, Steps
 from fem_relu.expressions.evaluation import Program, evaluate
 from fem_relu.expressions.tree import Expression, Leaf, Operation, Points, call, symbol, walk
 
-Box = Mapping[str, tuple[float, float]]
+type Box = Mapping[str, tuple[float, float]]
 
 SAMPLES = 2049
 LINES = 24

@@ -29,7 +29,7 @@ MAX_NESTING = 60
 MAX_DERIVATIVES = 4
 MAX_TERMS = 10_000
 
-Differentiate = Callable[[Expression, str], Expression]
+type Differentiate = Callable[[Expression, str], Expression]
 
 NAME = re.compile(r"[^\W\d]\w*")
 _TOKEN = re.compile(

@@ -33,7 +33,7 @@ class Product:
     scale: float
     factors: Mapping[str, Expression]
 
-    def __mul__(self, other: "Product") -> "Product":
+    def __mul__(self, other: Product) -> Product:
         names = sorted({*self.factors, *other.factors})
         factors = {n: self.factors.get(n, ONE) * other.factors.get(n, ONE) for n in names}
         return Product(self.scale * other.scale, factors)

@@ -1,12 +1,10 @@
 """Expression trees. Equal trees are one object, so `is` compares them and shared work is shared."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import lru_cache
 from numbers import Real
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -156,11 +154,10 @@ class Leaf(Expression):
         return np.empty(0)
 
 
-Node = TypeVar("Node", bound=Expression)
 _NODES: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 
 
-def unique(kind: Callable[..., Node], *arguments: Hashable) -> Node:
+def unique[Node: Expression](kind: Callable[..., Node], *arguments: Hashable) -> Node:
     """The one node `kind(*arguments)`."""
     key = (kind, *arguments)
     node = _NODES.get(key)

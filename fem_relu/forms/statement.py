@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import isfinite
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from fem_relu.forms.families import Layout
 from fem_relu.forms.limits import Limit
 from fem_relu.problem.constraints import on_coefficients
 from fem_relu.solvers.constrained.constraints import Constraints
-
-Item = TypeVar("Item")
 
 
 class Statement:
@@ -62,7 +60,7 @@ class Statement:
         return on_coefficients(self.limits, self.system, time, "the fixed value on {}".format)
 
 
-def listed(key: str, items: Any, kind: type[Item]) -> list[Item]:
+def listed[Item](key: str, items: Any, kind: type[Item]) -> list[Item]:
     found = list(items) if isinstance(items, list | tuple) else [items]
     for item in found:
         if not isinstance(item, kind):

@@ -3,8 +3,6 @@
 B-splines are positive and sum to one, so a spline lies above another if its coefficients do.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, product

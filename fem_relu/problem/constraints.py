@@ -1,7 +1,5 @@
 """Read the [[constraint]] tables, and lay them on a mesh."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """What the constraints did: where they touch, how hard they push, and how exactly they hold."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from itertools import product
 from typing import TYPE_CHECKING, Any

@@ -97,15 +97,16 @@ def _stack(path: Path) -> Voxels:
         if len({own.shape for own in series}) > 1:
             raise InputError("its pages differ in size")
         require_room((len(series), *series[0].shape))
-        axes = series[0].get_axes(False)
-        pages = np.stack([own.asarray().reshape(own.get_shape(False)) for own in series])
+        planes, depth, *stored = series[0].keyframe.shaped
+        stacked = [size for axis, size in series[0].sizes.items() if axis not in ("Y", "X", "S")]
+        if sum(size > 1 for size in [len(series), *stacked]) > 1:
+            raise InputError("holds several channels or times; save one stack alone")
+        pages = np.stack([own.asarray() for own in series]).reshape(-1, planes, depth, *stored)
         orientation, colour_map = page.tags.valueof("Orientation", 1), page.colormap
         if page.photometric == tifffile.PHOTOMETRIC.SEPARATED:
             raise InputError("is in CMYK; save it as grey or RGB")
-    pages = np.moveaxis(pages, 1 + axes.index("S"), -1) if "S" in axes else pages[..., None]
-    if sum(length > 1 for length in pages.shape[:-3]) > 1:
-        raise InputError("holds several channels or times; save one stack alone")
-    pages = pages.reshape(-1, *pages.shape[-3:])
+    # Channels are stored either in planes of their own or pixel by pixel.
+    pages = np.moveaxis(pages, 1, -1).reshape(-1, *stored[:2], planes * stored[2])
     transposed, rows, columns = ORIENTATIONS[orientation]
     pages = (pages.swapaxes(1, 2) if transposed else pages)[:, ::rows, ::columns]
     if colour_map is not None:

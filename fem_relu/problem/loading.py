@@ -34,12 +34,12 @@ class Problem:
     """What the paths of images are relative to."""
     path: Path | None = None
 
-    def changed(self, changes: Mapping[str, Any]) -> "Problem":
+    def changed(self, changes: Mapping[str, Any]) -> Problem:
         """The problem with some keys set, as in {"grid.cells": 64}. None removes a key."""
         return _built(self.name, self.data, changes, self.folder, self.path)
 
 
-ProblemSource = str | os.PathLike[str] | Mapping[str, Any] | Problem
+type ProblemSource = str | os.PathLike[str] | Mapping[str, Any] | Problem
 
 
 def load(source: ProblemSource, changes: Mapping[str, Any] | None = None) -> Problem:
@@ -60,9 +60,8 @@ def _built(
         if parts[:1] == ["parameters"] and len(parts) == 2:
             known = data.get("parameters")
             if not isinstance(known, Mapping) or parts[1] not in known:
-                hint = (
-                    suggestion(parts[1], list(known)) if isinstance(known, Mapping) else "none is"
-                )
+                names = list(known) if isinstance(known, Mapping) else []
+                hint = suggestion(parts[1], names) if names else "it has no [parameters]"
                 raise InputError(f"{key}: the problem has no such parameter; {hint}")
         if parts[:1] == ["grid"] and len(parts) > 1 and value is not None:
             for rival in _RIVALS.get(parts[1], ()):
@@ -108,7 +107,7 @@ def read_settings(settings: Sequence[str] | None) -> dict[str, Any]:
         )
         try:
             changes[key] = tomllib.loads(f"value = {listed}")["value"]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             changes[key] = text
     return changes
 

@@ -1,7 +1,5 @@
 """How long work tells its caller what is going on, without printing or writing anything itself."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -14,7 +12,7 @@ class Observer:
     def progress(self, label: str, fraction: float | None = None) -> None:
         """Some stage is under way, and `fraction` of it is done, if that is known."""
 
-    def frame(self, result: Result) -> None:
+    def frame(self, result: "Result") -> None:  # noqa: UP037 - inspect.signature would evaluate it
         """A problem in time has reached one of its frames, at `result.time`."""
 
     @property

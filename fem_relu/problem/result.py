@@ -1,7 +1,5 @@
 """A solved problem: its fields, its report and how it was found."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property

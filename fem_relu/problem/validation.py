@@ -1,14 +1,12 @@
 """Check data against the schema, and say what is wrong in a line that names the key."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import ValidationError
 
 from fem_relu.errors import InputError, suggestion
 from fem_relu.problem.schema import ProblemFile, Table
-
-Model = TypeVar("Model", bound=Table)
 
 # What other programs call our keys, where spelling alone would not find them.
 _SYNONYMS = {
@@ -28,7 +26,7 @@ _SYNONYMS = {
 }
 
 
-def validated(model: type[Model], data: Any, key: str = "") -> Model:
+def validated[Model: Table](model: type[Model], data: Any, key: str = "") -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as failure:

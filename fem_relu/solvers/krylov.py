@@ -11,7 +11,7 @@ from fem_relu.memory import require_memory
 from fem_relu.parallel import in_pieces
 from fem_relu.solvers.settings import Inverse, UnsuitableError
 
-Product = Callable[[Array], Array]
+type Product = Callable[[Array], Array]
 
 RESTART = 40
 GRACE = 20

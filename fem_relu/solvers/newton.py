@@ -22,7 +22,7 @@ ROUNDING = 30 * EPSILON
 SHORTEST_STEP = 1e-14
 PATIENT_STEPS = 6
 
-Point = tuple[Array, Array, float, float]
+type Point = tuple[Array, Array, float, float]
 """A point on the line, its residual, its share of the step, and the share of the error it keeps."""
 
 

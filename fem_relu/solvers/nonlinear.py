@@ -73,7 +73,7 @@ def solve_nonlinear(
 
 
 def _root(
-    equations: Equations, newton: Newton, smoother: "_Smoother", start: Array, tolerance: float
+    equations: Equations, newton: Newton, smoother: _Smoother, start: Array, tolerance: float
 ) -> tuple[Array, str]:
     """A root, and how it was found."""
     u: Array | None = start

@@ -1,7 +1,5 @@
 """One operator that is solved with many times, within constraints or not."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace

@@ -180,7 +180,7 @@ def _pins(modes: Sparse, motions: Sequence[Array], owners: Array, diagonal: Arra
 
     blocks = [own.reshape(-1, own.shape[2]) for own in motions]
     indices = np.split(owners, np.cumsum([len(block) for block in blocks])[:-1])
-    candidates = np.unique(np.concatenate(list(map(best, blocks, indices))))
+    candidates = np.unique(np.concatenate(list(map(best, blocks, indices, strict=True))))
     values, pins = modes[candidates].tocsc(), []
     for cluster in _clusters(values):
         rows, block = _dense(values, cluster)

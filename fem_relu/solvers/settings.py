@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fem_relu.arrays import Array
 
-Inverse = Callable[[Array], Array]
+type Inverse = Callable[[Array], Array]
 """An exact or approximate inverse on the free coefficients. It gives zero on the others."""
 
 

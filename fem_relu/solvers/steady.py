@@ -20,7 +20,7 @@ from fem_relu.solvers.layout import Layout, Solver
 from fem_relu.solvers.linear import EPSILON
 from fem_relu.solvers.settings import Settings, Statistics
 
-FindKernel = Callable[[System, Operator], Kernel | None]
+type FindKernel = Callable[[System, Operator], Kernel | None]
 
 NEGLIGIBLE, VISIBLE = 1e-10, 1e-6
 """Shares of rounding. Between them, a slow solve is polished only if reactions are wanted."""

@@ -79,7 +79,7 @@ class Comparison:
     better: list[Spline]
     work: Work
 
-    def or_worse(self, other: "Comparison", weight: float) -> "Comparison":
+    def or_worse(self, other: Comparison, weight: float) -> Comparison:
         """With each error raised to `weight` times that of another time, where that is larger."""
 
         def larger(own: list[Array], others: list[Array]) -> list[Array]:

@@ -1,7 +1,5 @@
 """Convergence studies: solve a problem on ever finer grids, and see how the errors fall."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,7 +27,7 @@ from fem_relu.studies.sweep import Run, Variant, plan
 if TYPE_CHECKING:
     from fem_relu.export.canvas import Picture
 
-Counts = int | Sequence[int] | None
+type Counts = int | Sequence[int] | None
 
 GRID_KEYS = {"grid.cells", "grid.tolerance", "grid.max_unknowns"}
 QUICK = 3.0
@@ -191,7 +189,7 @@ class Study:
             "failures": self.failures,
         }
 
-    def plot(self) -> Picture:
+    def plot(self) -> "Picture":  # noqa: UP037 - inspect.signature would evaluate it
         """Errors against cell width and against time, or quantities against a parameter."""
         from fem_relu.studies.plots import plot_study
 

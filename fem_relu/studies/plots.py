@@ -1,7 +1,5 @@
 """Pictures of a study."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from math import ceil
 from typing import TYPE_CHECKING, Any

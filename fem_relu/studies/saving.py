@@ -1,7 +1,5 @@
 """Write a study to a file, in the format of its suffix."""
 
-from __future__ import annotations
-
 import csv
 import json
 from io import StringIO

@@ -1,7 +1,5 @@
 """A study as tables: for the terminal, Markdown, LaTeX and a notebook."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -158,7 +156,7 @@ def as_text(study: Study) -> str:
         widths = [max(map(len, own)) for own in zip(table.headings, *table.lines, strict=True)]
 
         def joined(line: list[str], widths: list[int] = widths) -> str:
-            return "  ".join(map(str.rjust, line, widths)).rstrip()
+            return "  ".join(map(str.rjust, line, widths, strict=True)).rstrip()
 
         rule = "-" * (sum(widths) + 2 * len(widths) - 2)
         groups = ["\n".join(map(joined, group)) for group in table.groups]

@@ -83,14 +83,14 @@ def command(
     show_table(rows + [["wrote", path] for path in summary["files"]], "  ")
 
 
-def _value(approximant: "Approximant", text: str) -> dict[str, Any]:
+def _value(approximant: Approximant, text: str) -> dict[str, Any]:
     point, names = sampling.read_numbers(text, "--at"), approximant.space.names
     if len(point) != len(names):
         raise InputError(f"--at: expected one number for each of {', '.join(names)}, not {text!r}")
     return {"at": dict(zip(names, point, strict=True)), "value": float(approximant(*point))}
 
 
-def _errors(function: "Function", approximant: "Approximant", more: list[float]) -> dict:
+def _errors(function: Function, approximant: Approximant, more: list[float]) -> dict:
     from fem_relu.approximation import lp_error
 
     exponents = {"max" if p == float("inf") else f"l{p:g}": p for p in [float("inf"), 2, *more]}
@@ -103,7 +103,7 @@ def _errors(function: "Function", approximant: "Approximant", more: list[float])
         return {}
 
 
-def _moduli(function: "Function | Approximant", t: float) -> dict[str, float]:
+def _moduli(function: Function | Approximant, t: float) -> dict[str, float]:
     from fem_relu.approximation import modulus_of_smoothness, zuo_cui_modulus
 
     moduli = {f"omega_{r}": modulus_of_smoothness(function, t, order=r) for r in (1, 2)}

@@ -66,7 +66,7 @@ def command(
 
         changes = read_settings(settings)
 
-        def read() -> "tuple[Problem, Sampling | None]":
+        def read() -> tuple[Problem, Sampling | None]:
             if no_files:
                 return load(problem, changes), None
             from fem_relu.export.dataset import Sampling
@@ -88,12 +88,12 @@ def command(
 
 
 def _solve_here(
-    problem: "Problem",
-    sampling: "Sampling | None",
+    problem: Problem,
+    sampling: Sampling | None,
     out: Path,
     grid_format: Format | None,
     paint: Painter,
-) -> "tuple[Result, list[Path], Exception | None]":
+) -> tuple[Result, list[Path], Exception | None]:
     """The result, its files if there is a `sampling`, and what fell short."""
     from fem_relu.cli.progress import progress_on_terminal
     from fem_relu.studies.solving import solve

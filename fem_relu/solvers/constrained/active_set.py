@@ -52,7 +52,7 @@ class Guess(NamedTuple):
     row_sides: Array
 
     @classmethod
-    def at(cls, iterate: Iterate) -> "Guess":
+    def at(cls, iterate: Iterate) -> Guess:
         return cls(iterate, iterate.sides, iterate.row_sides)
 
 

@@ -1,7 +1,5 @@
 """A constrained linear problem on one level, and how far a guess is from solving it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Linear constraints on coefficients, and the forces with which they hold a solution."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -76,7 +74,7 @@ class Constraints:
         try:
             matrix = matrix if scipy.sparse.issparse(matrix) else np.atleast_2d(matrix)
             rows = scipy.sparse.csr_array(matrix, dtype=float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"{name}: needs a matrix of numbers, sparse or dense") from None
         if rows.ndim != 2 or rows.shape[1] != self.lower.size:
             raise InputError(
@@ -115,7 +113,7 @@ def _limits(name: str, shape: tuple[int, ...], lower: Any, upper: Any, value: An
             np.broadcast_to(np.asarray(none if limit is None else limit, float), shape)
             for limit, none in given
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name}: a limit must be a number or an array of shape {shape}") from None
     if not ((low < np.inf) & (high > -np.inf)).all():
         raise InputError(f"{name}: a limit is not a finite number")

@@ -20,7 +20,7 @@ from fem_relu.solvers.inverses.direct import (
 from fem_relu.solvers.linear import LinearSolver
 from fem_relu.solvers.settings import Settings, UnsuitableError
 
-FaceInverse = Callable[[Array, float], Array]
+type FaceInverse = Callable[[Array, float], Array]
 """From a flat residual, and the factor by which its error should fall, to the correction."""
 
 

@@ -42,7 +42,7 @@ def interior_point(problem: Complementarity, origin: Iterate) -> Outcome:
             kktsolver=program.factor,
             options={"show_progress": False, **OPTIONS},
         )
-    except (ValueError, ArithmeticError, UnsuitableError):
+    except ValueError, ArithmeticError, UnsuitableError:
         return Outcome(origin, 0, False)
     found = program.unscaled(*(_view(answer[key]) for key in "xyz"))
     if not np.isfinite(found.error):

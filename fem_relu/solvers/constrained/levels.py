@@ -1,7 +1,5 @@
 """An operator with its coarser copies, and the choice of a solver for the faces of each."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -136,7 +134,7 @@ class Level:
             try:
                 self.faces = self.faces or self._prepare(self.methods[0])
                 return attempt(self.faces)
-            except (UnsuitableError, TooLargeError, SolveError):
+            except UnsuitableError, TooLargeError, SolveError:
                 if len(self.methods) == 1:
                     raise
                 self.methods, self.faces, self._last = self.methods[1:], None, None

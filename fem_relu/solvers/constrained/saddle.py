@@ -17,7 +17,7 @@ from fem_relu.solvers.constrained.levels import Level
 from fem_relu.solvers.inverses.direct import SINGULAR, sparse_fill
 from fem_relu.solvers.settings import UnsuitableError
 
-SaddleInverse = Callable[[Array, Array, float], tuple[Array, Array]]
+type SaddleInverse = Callable[[Array, Array, float], tuple[Array, Array]]
 """From r, s and the wanted reduction of the error to x and m."""
 
 MAX_BORDER = 64

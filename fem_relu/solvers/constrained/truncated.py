@@ -4,8 +4,6 @@ Those Galerkin operators see the contact set exactly on every level, so the rate
 on its shape. From one face to the next only the rows near a change are worked out again.
 """
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import TYPE_CHECKING
 

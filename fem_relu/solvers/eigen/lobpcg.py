@@ -10,7 +10,7 @@ from fem_relu.assembly.operator import Operator
 from fem_relu.errors import SolveError
 from fem_relu.expressions import ZERO, call
 from fem_relu.memory import require_memory
-from fem_relu.parallel import Outcome, for_each
+from fem_relu.parallel import for_each
 from fem_relu.solvers.blocks import gram, mix, whitening
 from fem_relu.solvers.linear import LinearSolver
 from fem_relu.solvers.settings import Settings, Statistics
@@ -131,7 +131,9 @@ def lobpcg(
     )
 
 
-def _on_rows(work: Callable[[int], Outcome], rows: range, threaded: bool = True) -> list[Outcome]:
+def _on_rows[Outcome](
+    work: Callable[[int], Outcome], rows: range, threaded: bool = True
+) -> list[Outcome]:
     """Work on each row. The first goes alone, because it builds what the others share."""
     alone = 1 if threaded else len(rows)
     return [*map(work, rows[:alone]), *for_each(work, rows[alone:])]

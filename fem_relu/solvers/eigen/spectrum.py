@@ -13,7 +13,7 @@ from fem_relu.parallel import serial_blas
 from fem_relu.solvers.linear import LinearSolver
 from fem_relu.solvers.settings import Settings, Statistics
 
-Pairs = tuple[Array, Array, Statistics]
+type Pairs = tuple[Array, Array, Statistics]
 """Eigenvalues in any order, and their vectors as rows over the free coefficients."""
 
 

@@ -12,7 +12,7 @@ from fem_relu.memory import require_memory
 from fem_relu.parallel import serial_blas
 from fem_relu.solvers.settings import Inverse, UnsuitableError
 
-Solve = Callable[[Array], Array]
+type Solve = Callable[[Array], Array]
 SINGULAR = "the matrix is singular"
 
 

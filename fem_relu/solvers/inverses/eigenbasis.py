@@ -63,7 +63,7 @@ class Dense:
     expansion: Array
 
     @cached_property
-    def _single(self) -> "Dense":
+    def _single(self) -> Dense:
         return Dense(self.values, self.analysis.astype("f4"), self.expansion.astype("f4"))
 
     def analyse(self, array: Array, axis: int) -> Array:

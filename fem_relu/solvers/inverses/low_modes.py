@@ -61,7 +61,7 @@ class LowModes:
         picks = [
             np.argsort(b.values)[: min(most, n + 1)] for b, n in zip(bases, resolved, strict=True)
         ]
-        multiples, columns = zip(*map(_vectors, bases, picks), strict=True)
+        multiples, columns = zip(*map(_vectors, bases, picks, strict=True), strict=True)
         spectra = [basis.values[own] for basis, own in zip(bases, picks, strict=True)]
         self._values = reduce(np.add.outer, spectra).ravel()
         matrix = outer(multiples).reshape(-1, 1) * _coupling(pencils, columns, potential)

@@ -36,7 +36,7 @@ def minimise(hessian: Any, load: Array, **constraints: Any) -> Array:
         answer = solvers.qp(
             hessian, to_cvxopt(-load), options={"show_progress": False}, **constraints
         )
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         raise UnsuitableError("cvxopt found the program singular or not convex") from None
     if answer["status"] != "optimal":
         raise UnsuitableError(f"cvxopt stopped with the status {answer['status']!r}")

@@ -100,7 +100,7 @@ class Pencil:
         return float(skew * self.rule.axis.length / (np.mean(self.volume.get((1, 1), 0)) or 1e-300))
 
     @cached_property
-    def symmetric(self) -> "Pencil":
+    def symmetric(self) -> Pencil:
         """Without a constant drift between held ends, whose matrix has no symmetric part."""
         axis = self.rule.axis
         if not (self.drift and (axis.periodic or self.size <= axis.size - 2)):

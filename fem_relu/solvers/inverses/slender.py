@@ -45,7 +45,9 @@ def with_bending(operator: Operator, windows: Sequence[Sequence[slice]], fine: I
     """fine + P (P^T A P)^-1 P^T, where `windows` hold each component's free coefficients."""
     lengths = extents(operator.mesh)
     counts = np.round(lengths / lengths.min()).astype(int)
-    transfers = [list(map(_hats, operator.space, counts, window)) for window in windows]
+    transfers = [
+        list(map(_hats, operator.space, counts, window, strict=True)) for window in windows
+    ]
     shapes = [[matrix.shape[1] for matrix in own] for own in transfers]
     sizes = np.prod(shapes, axis=1)
     require_memory(200 * sizes.sum() * operator.neighbours, "the coarse correction")
@@ -60,7 +62,9 @@ def with_bending(operator: Operator, windows: Sequence[Sequence[slice]], fine: I
     restrictions = [[own.T.tocsr() for own in transfer] for transfer in transfers]
 
     def inverse(residual: Array) -> Array:
-        load = np.concatenate([part.ravel() for part in map(apply, restrictions, residual)])
+        load = np.concatenate(
+            [part.ravel() for part in map(apply, restrictions, residual, strict=True)]
+        )
         parts = np.split(scale * solve(scale * load), np.cumsum(sizes)[:-1])
         correction = fine(residual)
         for total, transfer, part, shape in zip(correction, transfers, parts, shapes, strict=True):

@@ -87,7 +87,7 @@ def _lowest_eigenvalue(pencil: Pencil) -> float:
 def _is_quicker(pencils: Sequence[Pencil], counts: Sequence[int]) -> bool:
     """Compare with fast diagonalisation, where r modes of an axis of length n take 12 n r^2."""
     sizes, banded = [pencil.size for pencil in pencils], banded_axis(pencils)
-    ranks = list(map(min, sizes, counts))
+    ranks = list(map(min, sizes, counts, strict=True))
     work = sum(12 * size * rank**2 for size, rank in zip(sizes, ranks, strict=True))
     work += 2 * (prod(sizes) + prod(ranks)) * min(ranks)
     dense = [p.size for i, p in enumerate(pencils) if i != banded and not p.is_trigonometric]

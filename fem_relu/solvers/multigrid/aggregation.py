@@ -80,7 +80,7 @@ class Motions:
     """The number of each unknown of each node."""
 
     @classmethod
-    def of(cls, operator: Operator) -> "Motions":
+    def of(cls, operator: Operator) -> Motions:
         space, count = operator.space, operator.components
         pairs = list(zip(*np.triu_indices(count * (count == space.dimension), 1), strict=True))
         points = dict(zip(space.names, open_grid(space.greville), strict=True))

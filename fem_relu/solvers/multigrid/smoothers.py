@@ -22,7 +22,7 @@ from fem_relu.solvers.multigrid.products import block_of
 from fem_relu.solvers.multigrid.storage import Stored
 from fem_relu.solvers.settings import Inverse, UnsuitableError
 
-Smoother = Callable[[Array, Array | None], Array]
+type Smoother = Callable[[Array, Array | None], Array]
 """From the load and a guess, or None for zero, a better guess."""
 
 POWER_STEPS = 8

@@ -97,7 +97,7 @@ class Sprung(NamedTuple):
         return self.matrix.entry(row, place)
 
 
-Stored = Rows | Bands | Sprung
+type Stored = Rows | Bands | Sprung
 
 _method: dict[str, Any] = {"jit_options": OPTIONS | {"forceinline": True}, "strict": False}
 

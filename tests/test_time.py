@@ -12,7 +12,7 @@ from fem_relu.assembly.forcing import in_time
 from fem_relu.errors import InputError, SolveError
 from fem_relu.expressions import evaluate, parse
 from fem_relu.problem.observer import Observer
-from fem_relu.solvers.inverses import choice
+from fem_relu.solvers.inverses import choice, prices
 from fem_relu.solvers.transient import evolution, schemes, stepping
 from fem_relu.solvers.transient import run as transient
 
@@ -201,7 +201,7 @@ def test_the_modes_of_the_axes_give_the_plain_steps(degree, inertia, value, sour
     ("value", "source", "initial"), [(0, 1, 0), (None, 0, "x < 0.3"), ("t*y", "x*sin(20*t)", 1)]
 )
 def test_the_reduced_basis_gives_the_plain_steps(monkeypatch, value, source, initial):
-    monkeypatch.setattr(transient, "REDUCED_SIZE", 0)
+    monkeypatch.setattr(transient, "REDUCED_ENTRIES", 0)
     monkeypatch.setattr(choice, "QUICK_BAND", 0)
     time = {"end": 0.2, "steps": 60, "initial": initial}
     equation = {"diffusion": "exp(2*sin(5*x*y))", "source": source}
@@ -369,6 +369,7 @@ SPINNING = {"diffusion": 0.01, "velocity": ["0.5 - y", "x - 0.5"], "source": "x"
 
 @pytest.mark.parametrize("equation", [MOVING, GROWING, SPINNING])
 def test_forecasts_and_transforms_save_work_and_leave_the_answer(equation, monkeypatch):
+    monkeypatch.setattr(prices, "MOST_FILL", 0)
     case = {"time": {"end": 0.3, "steps": 30}, "axes": "xy", "cells": 80, "degree": 1} | equation
     fast = solve(**case)
     monkeypatch.setattr(evolution.Forecast, "learn", lambda *_: None)
@@ -376,6 +377,35 @@ def test_forecasts_and_transforms_save_work_and_leave_the_answer(equation, monke
     assert fast.solver.iterations < 0.8 * unaided.solver.iterations
     wanted = plain.u.spline.coefficients
     np.testing.assert_allclose(fast.u.spline.coefficients, wanted, atol=1e-7 * wanted.max())
+
+
+def test_factors_take_over_from_iterations_that_have_cost_as_much():
+    case = {"time": {"end": 0.3, "steps": 40}, "axes": "xy", "cells": 48, "degree": 5} | MOVING
+    fast, plain = solve(**case), solve(**case, tables={"solver": PLAIN})
+    assert fast.solver.reason == "the solves are many"
+    assert fast.u(0.3, 0.5) == pytest.approx(plain.u(0.3, 0.5), rel=1e-8)
+
+
+STEEP = [0, 0.2, 0.4, 0.49, 0.4999, 0.499999, 0.5, 0.500001, 0.5001, 0.51, 0.6, 0.8, 1]
+
+
+@pytest.mark.parametrize(
+    ("axes", "grid", "diffusion"),
+    [
+        ("xyz", {"cells": 4}, "1 + x*y*z"),
+        ("xy", {"knots": dict.fromkeys("xy", STEEP)}, "where(x < 0.5 and y < 0.5, 100, 1)"),
+    ],
+)
+def test_a_reduced_basis_serves_high_degrees_and_steep_grading(axes, grid, diffusion, monkeypatch):
+    """The first loses orthogonality if it can, and the second the low eigenvalues."""
+    monkeypatch.setattr(transient, "REDUCED_ENTRIES", 0)
+    tables, time = {"grid": grid | {"degree": 5}}, {"end": 0.1, "steps": 200}
+    fast, plain = (
+        solve(time, axes=axes, tables=tables | more, diffusion=diffusion, source=1)
+        for more in ({}, {"solver": PLAIN})
+    )
+    assert "krylov" in fast.solver.method
+    assert fast.u.integral() == pytest.approx(plain.u.integral(), rel=1e-7)
 
 
 def test_a_forecast_keeps_long_steps_on_the_same_root(monkeypatch):

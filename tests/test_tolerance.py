@@ -314,6 +314,16 @@ def test_frames_that_are_out_of_reach_do_not_cost_the_end():
     assert "earlier frame" in result.notes[-1]
 
 
+def test_a_heated_cube_meets_the_default_tolerance():
+    tables = {"time": {"end": 0.1}, "report": {"centre": {"at": [0.5] * 3}}}
+    result = fem_relu.solve(problem(CUBE, 1e-6, tables=tables, source=1))
+    odd = np.arange(1, 60, 2)
+    weights, squares = 4 / (np.pi * odd) * (-1.0) ** (odd // 2), (np.pi * odd) ** 2
+    rates = np.add.outer(np.add.outer(squares, squares), squares)
+    fading = np.einsum("i,j,k,ijk", weights, weights, weights, np.exp(-0.1 * rates) / rates)
+    assert result.report["centre"] == pytest.approx(0.0562128299 - fading, rel=5e-6)
+
+
 def test_a_bound_inside_a_circle_is_no_staircase():
     result = fem_relu.solve("obstacle", {"grid": {"tolerance": 1e-4}})
     assert result.unknowns < 10_000

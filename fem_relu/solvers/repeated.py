@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ from fem_relu.arrays import Array
 from fem_relu.assembly.operator import Operator
 from fem_relu.errors import InputError
 from fem_relu.solvers.inverses.choice import Method
-from fem_relu.solvers.inverses.direct import bandwidth
+from fem_relu.solvers.inverses.prices import Prices
 from fem_relu.solvers.linear import LinearSolver
 from fem_relu.solvers.settings import Settings, Statistics
 
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
 SMALL_ENTRIES = 400_000
 """Up to this many entries, one sparse product is quicker than the operator's own."""
 MULTIGRID_SIZE = 50_000
-CACHED_BAND = 5e5
-"""Up to this many entries, a solve with banded factors is as quick as a few iterations."""
+CHEAP_FACTORS = 30
+"""Factors that cost no more iterations than this are as quick to set up as transforms."""
 STEPS_PER_DIGIT, PATIENCE = 5, 60
 """A transform that takes more is slower than what comes after it."""
 
@@ -36,24 +37,26 @@ def quick_product(operator: Operator) -> Callable[[Array], Array]:
 
 
 class StepSolver(LinearSolver):
-    """For many solves with K + s M, where the set-up counts for little and each solve for much.
+    """For an unknown number of solves with K + s M.
 
-    The mass hides cuts and jumps, so transforms beat large factors for as long as they converge
-    quickly. They fit badly where the ratio of the coefficients varies, and multigrid does not.
+    The mass hides cuts and jumps, so transforms go first. They fit badly where the ratio of the
+    coefficients varies, and multigrid does not. Factors take over once the iterations have lost
+    as much as those cost, which at worst doubles the work of the better choice.
     """
 
     def __init__(self, operator: Operator, free: Array, settings: Settings) -> None:
         super().__init__(operator, free, settings)
         self._on_trial: Method | None = None
+        self._prices, self._lost = Prices.of(operator), -np.inf
         if settings.method == "auto" and operator.space.dimension > 1:
-            self._methods = self._ranked(self._methods)
+            self._methods, self._lost = self._ranked(self._methods), 0.0
 
     def _ranked(self, usual: Iterator[Method]) -> Iterator[Method]:
         operator, first = self.operator, next(usual)
         is_scalar = operator.components == operator.space.degree == 1 and operator.is_symmetric
         suits_multigrid = is_scalar and operator.size >= MULTIGRID_SIZE
         if first.name in ("banded", "sparse", "multigrid"):
-            if operator.size * bandwidth(operator) > CACHED_BAND:
+            if self._prices.factoring > CHEAP_FACTORS:
                 with suppress(InputError):
                     yield self._tried(next(self._chooser.methods("fast-diagonalisation")))
         elif suits_multigrid and not first.exact:
@@ -70,9 +73,16 @@ class StepSolver(LinearSolver):
         self, load: Array, start: Array | None = None, tolerance: float | None = None
     ) -> tuple[Array, Statistics]:
         solution, statistics = super().solve(load, start, tolerance)
+        if (method := self.prepared()[0]).exact:
+            return solution, statistics
+        # The check of the residual counts as one more iteration.
+        self._lost += max(statistics.iterations + 1 - self._prices.solving, 0)
         digits = -np.log10(max(statistics.residual, 1e-16))
-        is_slow = statistics.iterations > 1 + STEPS_PER_DIGIT * digits
-        if is_slow and self.prepared()[0] is self._on_trial:
+        if self._lost > self._prices.factoring:
+            factors = next(self._chooser.methods(self._prices.method))
+            self._methods = chain([replace(factors, reason="the solves are many")], self._methods)
+            self._current, self._lost = None, -np.inf
+        elif method is self._on_trial and statistics.iterations > 1 + STEPS_PER_DIGIT * digits:
             self._current = None
         return solution, statistics
 

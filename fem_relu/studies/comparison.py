@@ -94,7 +94,8 @@ class Comparison:
         )
 
 
-def compare(result: Result, reference: Result) -> Comparison:
+def compare(result: Result, reference: Result, frames: int = 1) -> Comparison:
+    """One of so many `frames` gets its share of the points."""
     coarse, fine = result.mesh, reference.mesh
     own, better = solution_of(result), counterpart(result, reference)
     levels = [float(np.median(part.coefficients[fine.active])) for part in better]
@@ -110,7 +111,8 @@ def compare(result: Result, reference: Result) -> Comparison:
     inside = coarse.inside & fine.inside
     program = Program([where(inside, fine.domain.volume, 0), *squares])
     # An estimate needs two digits, so a few points between each two knots are enough.
-    points = 2 if prod(fine.space.cells) > MANY_CELLS else fine.space.degree // 3 + 2
+    is_large = frames * prod(fine.space.cells) > MANY_CELLS
+    points = 2 if is_large else fine.space.degree // 3 + 2
     rules = [
         Rule.gauss(axis, integration_edges(axis, [inside, *own]), points) for axis in fine.space
     ]

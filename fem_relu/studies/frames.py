@@ -45,7 +45,7 @@ class _Twins(Frames):
     def take(self, number: int, result: Result) -> None:
         # The first frame is the initial state, which may jump, and the last is compared anyway.
         if number and result.time != self.end:
-            comparison = compare(self.earlier[number], result)
+            comparison = compare(self.earlier[number], result, len(self.earlier))
             comparison.better = []
             self.comparisons.append(comparison)
 

@@ -29,7 +29,7 @@ class Work:
 def work_of(result: Result) -> Work:
     space, system = result.mesh.space, result.system
     path, iterations = result.solver.method.split("+"), result.solver.iterations
-    is_diagonalised = path[-1] in DIAGONALISED
+    is_diagonalised = any(name in DIAGONALISED for name in path)
     # A diagonalisation works on the whole box, and needs no matrix.
     size = space.size * system.components
     entries = result.unknowns * system.components * (2 * space.degree + 1) ** space.dimension

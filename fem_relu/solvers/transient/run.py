@@ -25,8 +25,8 @@ from fem_relu.solvers.transient.stepping import Stepper, Tally
 from fem_relu.solvers.transient.timeline import Timeline
 
 FRAMES = 20
-REDUCED_SIZE = 8000
-"""With fewer unknowns than this, the steps are quicker than a reduced basis."""
+REDUCED_ENTRIES = 72_000
+"""With fewer entries than this in the matrix, the steps are quicker than a reduced basis."""
 
 
 @dataclass(frozen=True)
@@ -193,11 +193,12 @@ class _Run:
 
     def _reduced(self, drive: Drive, tolerance: float) -> ModalEvolution:
         data, system, schedule = self.data, self.data.system, self.schedule
+        space = system.space
         if (
             data.order > 1
             or data.load is None
-            or system.space.dimension == 1
-            or system.unknowns < REDUCED_SIZE
+            or space.dimension == 1
+            or system.unknowns * (2 * space.degree + 1) ** space.dimension < REDUCED_ENTRIES
             or not all(operator.is_symmetric for operator in data.operators)
             or data.operators[1].diagonal()[system.free].min() <= 0
         ):

@@ -1,8 +1,11 @@
 """Repeated solves with K + s M, by a transform for short waves and a coarse grid for long ones."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fem_relu.arrays import Array
+from fem_relu.solvers.inverses.prices import Prices
 from fem_relu.solvers.krylov import conjugate_gradients
 from fem_relu.solvers.linear import LinearSolver
 from fem_relu.solvers.repeated import StepSolver
@@ -11,6 +14,8 @@ from fem_relu.solvers.sketch import Sketch
 from fem_relu.solvers.transient.evolution import Data
 
 COARSE_SIZE = 3000
+SOLVES, ITERATIONS = 40, 20
+"""A reduced basis takes about so many solves, each of up to so many iterations."""
 
 
 class TwoGridSolver:
@@ -23,6 +28,11 @@ class TwoGridSolver:
     def __init__(self, data: Data, shift: float) -> None:
         self.data, self.shift, self.free = data, shift, data.system.free
         self._plain: LinearSolver | None = None
+        prices = Prices.of(data.operators[0])
+        self.is_exact = prices.total(SOLVES) < ITERATIONS * SOLVES
+        if self.is_exact:
+            self._give_up(prices.method)
+            return
         try:
             self._prepare()
         except UnsuitableError:
@@ -46,9 +56,9 @@ class TwoGridSolver:
         self._long = LinearSolver(coarse.operator(weights=weights), coarse.free).prepared()[1]
         self.operator = system.operator(weights=weights)
 
-    def _give_up(self) -> None:
+    def _give_up(self, method: str = "auto") -> None:
         operator = self.data.system.operator(weights={0: 1, 1: self.shift})
-        self._plain = StepSolver(operator, self.free, self.data.settings)
+        self._plain = StepSolver(operator, self.free, replace(self.data.settings, method=method))
 
     def _product(self, vector: Array) -> Array:
         image = self.operator @ vector

@@ -224,3 +224,14 @@ def test_the_interrupted_command_writes_its_rows(tmp_path, monkeypatch, capsys):
     assert run("paper-1d", "--cells", "4,8,16", "--out", tmp_path) == 130
     assert "stopped before its end" in capsys.readouterr().out
     assert len((tmp_path / "paper-1d-study.csv").read_text().splitlines()) == 3
+
+
+def test_a_study_is_not_saved_over_its_input(tmp_path):
+    from PIL import Image
+
+    Image.fromarray(np.uint8([[1, 2], [3, 4]])).save(path := tmp_path / "k.png")
+    before = path.read_bytes()
+    found = study(problem(2, diffusion={"image": str(path)}, source=1), cells=[2, 4], degrees=[1])
+    with pytest.raises(InputError, match="is an input"):
+        found.save(path)
+    assert path.read_bytes() == before

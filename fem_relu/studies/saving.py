@@ -52,6 +52,9 @@ WRITERS = {".csv": as_csv, ".json": as_json, ".md": as_markdown, ".tex": as_late
 
 def save_study(study: Study, target: Path) -> None:
     suffix = target.suffix.lower()
+    inputs = {path for series in study.series for path in series.variant.setup.scope.inputs}
+    if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
+        raise InputError(f"{target}: is an input of this study; choose another name")
     if suffix in PICTURES:
         study.plot().write(target)
     elif suffix in WRITERS:

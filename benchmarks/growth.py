@@ -17,7 +17,9 @@ if __name__ == "__main__":
     for name, sizes in SIZES.items():
         line = [name]
         for cells in sizes:
-            run = run_once(sys.executable, f"ours.py {name} {cells}", HERE)[0]
+            # A virtual machine is slow to hand out memory for the first time.
+            runs = [run_once(sys.executable, f"ours.py {name} {cells}", HERE)[0] for _ in range(3)]
+            run = min(runs, key=lambda own: own["seconds"])
             each = (run["bytes"] - run["idle"]) / run["unknowns"]
             line.append(
                 f"{figure_of(run['seconds'])} s" + f", {each:.0f} B" * (run["unknowns"] > 5e5)

@@ -35,7 +35,10 @@ def painting(wanted: bool = True) -> Iterator[Painter]:
     command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
     with (
         TemporaryFile() as complaints,
-        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=complaints, env=same) as child,
+        # Ctrl-C is for this process to answer, which then ends the other.
+        subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=complaints, env=same, start_new_session=True
+        ) as child,
         ThreadPoolExecutor(1) as thread,
     ):
 

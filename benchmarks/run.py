@@ -7,6 +7,7 @@ are not measured again stay as they are in results.json.
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -21,7 +22,7 @@ from rows import MODULES, ROWS
 
 HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results.json"
-REPEAT_SECONDS = 4
+REPEAT_SECONDS = 12
 TIME_LIMIT = 300
 
 
@@ -55,7 +56,7 @@ def run_once(python, command, folder):
 
 
 def measure(row, python, command, folder):
-    """The best of as many runs as fit in a few seconds, or None if the program fails."""
+    """The best of as many runs as fit in `REPEAT_SECONDS`, or None if the program fails."""
     runs, spent = [], 0.0
     while spent < REPEAT_SECONDS:
         try:
@@ -99,6 +100,8 @@ def main():
     parser.add_argument("--rows", nargs="*", default=[row.name for row in ROWS])
     parser.add_argument("--programs", nargs="*", default=[OURS, *MODULES])
     options = parser.parse_args()
+    # Installing does this for the peers, but not for an editable package.
+    compileall.compile_dir(HERE.parent / "fem_relu", quiet=1)
     peers = find_peers([*options.python, sys.executable])
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
     for row in (row for row in ROWS if row.name in options.rows):

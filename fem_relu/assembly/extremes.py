@@ -59,13 +59,16 @@ def maximum(mesh: Mesh, expression: Expression, sign: int = 1, digits: int = 7) 
     centres = np.array([x[i] for x, i in zip(positions, index, strict=True)])
     reach = np.array([2 * np.gradient(x)[i] for x, i in zip(positions, index, strict=True)])
     steps = {1: 16, 2: 4, 3: 3}.get(space.dimension, 1)
-    pattern = np.array(list(product(np.linspace(-1, 1, 2 * steps + 1), repeat=space.dimension))).T
+    pattern = np.linspace(-1, 1, 2 * steps + 1)
+    shapes = np.where(np.eye(space.dimension), len(pattern), 1)
     ends = np.array([x[[0, -1]] for x in positions]).T[..., None, None]
     shrink, height = max(steps, 2), heights.max()
     for _ in range(int(np.ceil(digits / np.log10(shrink)))):
-        trial = centres[:, :, None] + reach[:, :, None] * pattern[:, None]
-        trial = trial.clip(*ends)
-        found = values(Points(dict(zip(space.names, trial, strict=True))))
-        centres = np.take_along_axis(trial, found.argmax(axis=1)[None, :, None], axis=2)[..., 0]
+        trial = (centres[:, :, None] + reach[:, :, None] * pattern).clip(*ends)
+        # A small grid round each candidate, where a factor in one axis costs only a line.
+        lines = [line.reshape(-1, *shape) for line, shape in zip(trial, shapes, strict=True)]
+        found = values(Points(dict(zip(space.names, lines, strict=True))))
+        best = np.unravel_index(found.reshape(len(found), -1).argmax(axis=1), found.shape[1:])
+        centres = np.take_along_axis(trial, np.array(best)[..., None], axis=2)[..., 0]
         reach, height = reach / shrink, max(height, found.max())
     return float(height)

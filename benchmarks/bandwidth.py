@@ -32,13 +32,15 @@ def column(dimension, cells, rate):
     operator, vector = result.system.operator(), result.answer.state[0]
     (stencil,) = operator.blocks[0, 0]
     moved = stencil.bands.nbytes + 2 * vector.nbytes
+    # The solves go first, since a process loads the compiled product only once that would pay.
+    solving = seconds(lambda: fem_relu.solve(varying))
     times = [
         seconds(lambda: dstn(dstn(load, 1, workers=2), 1, workers=2)),
         seconds(lambda: fem_relu.solve(on_box(dimension, cells))),
         seconds(lambda: fem_relu.solve(on_box(dimension, cells, source=ROUGH_SOURCE))),
         moved / rate,
         seconds(lambda: operator @ vector),
-        seconds(lambda: fem_relu.solve(varying)),
+        solving,
     ]
     return [figure_of(1e3 * own) for own in times] + [str(result.solver.iterations)]
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from io import StringIO
 from itertools import takewhile
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, sleep
 from typing import TYPE_CHECKING
 
 from fem_relu.cli.terminal import say
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 RANK_VARIABLES = ("PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK")
 SIZE_VARIABLES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
 PETSC_OPTION = re.compile(r"-[A-Za-z]\w+")
+FORWARDING_SECONDS = 0.5
 
 
 def _launcher_says(variables: tuple[str, ...]) -> int | None:
@@ -86,6 +87,8 @@ def _abort(error: Exception) -> None:
 
     with redirect_stderr(sys.__stderr__):
         say(f"error: {error}")
+    # A launcher drops what it has not yet passed on when the abort reaches it.
+    sleep(FORWARDING_SECONDS)
     MPI.COMM_WORLD.Abort(2 if isinstance(error, InputError) else 1)
 
 

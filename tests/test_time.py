@@ -200,7 +200,9 @@ def test_the_modes_of_the_axes_give_the_plain_steps(degree, inertia, value, sour
 @pytest.mark.parametrize(
     ("value", "source", "initial"), [(0, 1, 0), (None, 0, "x < 0.3"), ("t*y", "x*sin(20*t)", 1)]
 )
-def test_the_reduced_basis_gives_the_plain_steps(monkeypatch, value, source, initial):
+@pytest.mark.parametrize("most_fill", [prices.MOST_FILL, 0], ids=["factors", "iterations"])
+def test_the_reduced_basis_gives_the_plain_steps(monkeypatch, value, source, initial, most_fill):
+    monkeypatch.setattr(prices, "MOST_FILL", most_fill)
     monkeypatch.setattr(transient, "REDUCED_ENTRIES", 0)
     monkeypatch.setattr(choice, "QUICK_BAND", 0)
     time = {"end": 0.2, "steps": 60, "initial": initial}

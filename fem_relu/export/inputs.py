@@ -1,6 +1,7 @@
 """Keep outputs off the files that a solution was made from."""
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from fem_relu.errors import InputError
@@ -21,10 +22,14 @@ def fingerprints(result: Result) -> dict[str, int]:
     return {_digest(path): path.stat().st_size for path in paths if path.is_file()}
 
 
+def is_among(path: Path, inputs: Iterable[Path]) -> bool:
+    return path.is_file() and any(own.exists() and path.samefile(own) for own in inputs)
+
+
 def is_input(result: Result, path: Path) -> bool:
     if not path.is_file():
         return False
-    if any(own.exists() and path.samefile(own) for own in result.setup.scope.inputs):
+    if is_among(path, result.setup.scope.inputs):
         return True
     known = result.fingerprints if isinstance(result, SavedResult) else {}
     return path.stat().st_size in known.values() and _digest(path) in known

@@ -47,16 +47,19 @@ class StepSolver(LinearSolver):
     def __init__(self, operator: Operator, free: Array, settings: Settings) -> None:
         super().__init__(operator, free, settings)
         self._on_trial: Method | None = None
-        self._prices, self._lost = Prices.of(operator), -np.inf
+        self._prices: Prices | None = None
+        """Those of the factors, for as long as they may yet take over."""
+        self._lost = 0.0
         if settings.method == "auto" and operator.space.dimension > 1:
-            self._methods, self._lost = self._ranked(self._methods), 0.0
+            self._prices = Prices.of(operator)
+            self._methods = self._ranked(self._methods, self._prices)
 
-    def _ranked(self, usual: Iterator[Method]) -> Iterator[Method]:
+    def _ranked(self, usual: Iterator[Method], prices: Prices) -> Iterator[Method]:
         operator, first = self.operator, next(usual)
         is_scalar = operator.components == operator.space.degree == 1 and operator.is_symmetric
         suits_multigrid = is_scalar and operator.size >= MULTIGRID_SIZE
         if first.name in ("banded", "sparse", "multigrid"):
-            if self._prices.factoring > CHEAP_FACTORS:
+            if prices.factoring > CHEAP_FACTORS:
                 with suppress(InputError):
                     yield self._tried(next(self._chooser.methods("fast-diagonalisation")))
         elif suits_multigrid and not first.exact:
@@ -75,13 +78,14 @@ class StepSolver(LinearSolver):
         solution, statistics = super().solve(load, start, tolerance)
         if (method := self.prepared()[0]).exact:
             return solution, statistics
-        # The check of the residual counts as one more iteration.
-        self._lost += max(statistics.iterations + 1 - self._prices.solving, 0)
+        if prices := self._prices:
+            # The check of the residual counts as one more iteration.
+            self._lost += max(statistics.iterations + 1 - prices.solving, 0)
         digits = -np.log10(max(statistics.residual, 1e-16))
-        if self._lost > self._prices.factoring:
-            factors = next(self._chooser.methods(self._prices.method))
+        if prices and self._lost > prices.factoring:
+            factors = next(self._chooser.methods(prices.method))
             self._methods = chain([replace(factors, reason="the solves are many")], self._methods)
-            self._current, self._lost = None, -np.inf
+            self._current = self._prices = None
         elif method is self._on_trial and statistics.iterations > 1 + STEPS_PER_DIGIT * digits:
             self._current = None
         return solution, statistics

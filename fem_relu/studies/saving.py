@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from fem_relu.errors import InputError, suggestion
 from fem_relu.export.files import written_whole
+from fem_relu.export.inputs import is_among
 from fem_relu.export.text import cell_text
 from fem_relu.studies.rows import Row
 from fem_relu.studies.tables import as_latex, as_markdown
@@ -52,8 +53,7 @@ WRITERS = {".csv": as_csv, ".json": as_json, ".md": as_markdown, ".tex": as_late
 
 def save_study(study: Study, target: Path) -> None:
     suffix = target.suffix.lower()
-    inputs = {path for series in study.series for path in series.variant.setup.scope.inputs}
-    if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
+    if any(is_among(target, series.variant.setup.scope.inputs) for series in study.series):
         raise InputError(f"{target}: is an input of this study; choose another name")
     if suffix in PICTURES:
         study.plot().write(target)

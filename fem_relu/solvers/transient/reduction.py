@@ -32,7 +32,7 @@ class KrylovBasis:
     """The Ritz vectors of some rows that are orthonormal in M."""
 
     def __init__(self, drive: Drive, rows: Array, energies: Array, shift: float) -> None:
-        self.rows, self.masses, self._data = rows, [1.0], drive.data
+        self.rows, self.masses, self._data, self._shift = rows, [1.0], drive.data, shift
         # On a graded grid the energies span so many decades that a plain solver blurs the low ones.
         midway = (shift * max(energies.diagonal().max(), shift)) ** 0.5
         whole = energies + np.tril(energies, -1).T
@@ -47,11 +47,11 @@ class KrylovBasis:
     def amplitudes(self, coefficients: Array) -> Array:
         return self.analyse(self._data.operators[1] @ (coefficients * self._data.system.free))
 
-    def noise(self, shift: float) -> float:
+    def noise(self) -> float:
         """How far the rounding of the rows' energies moves the slowest mode, if cells are tiny."""
         diagonal = self._data.operators[0].diagonal().ravel()
         gross = max(row**2 @ diagonal for row in self.rows)
-        return min(EPSILON * gross / (abs(self.values[0]) + 0.01 * shift), LOUDEST_NOISE)
+        return min(EPSILON * gross / (abs(self.values[0]) + 0.01 * self._shift), LOUDEST_NOISE)
 
 
 def reduced_evolution(
@@ -117,7 +117,7 @@ def reduced_evolution(
             zero = basis.turn @ evolution.origins[0][evolution.held :]
             goal = max(tolerance * min(length(current[-1] - zero) / sizes, 1), finest)
         has_stalled = count > USUAL_DEPTH and moved > before / 2
-        if change <= goal or not loads or (has_stalled and change <= basis.noise(shift)):
+        if change <= goal or not loads or (has_stalled and change <= basis.noise()):
             evolution.statistics = Statistics(found.method, reason, iterations, change)
             return evolution
 
